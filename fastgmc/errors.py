@@ -1,0 +1,38 @@
+"""The errors and warnings that fastgmc raises."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class FastGMCError(Exception):
+    """Base class of every error that fastgmc raises on purpose."""
+
+
+class InputError(FastGMCError, ValueError):
+    """An argument cannot be used. The message names it, the cause and the remedy."""
+
+
+class DivergenceError(FastGMCError, ArithmeticError):
+    """Gradient descent with a fixed step blew up."""
+
+
+class BackendError(FastGMCError, RuntimeError):
+    """The requested backend cannot run here."""
+
+
+class TooLargeError(FastGMCError, MemoryError):
+    """The job needs more memory than there is. The message gives the amount."""
+
+
+class InputWarning(UserWarning):
+    """The input was used, but may not mean what the caller thinks."""
+
+
+def warn(message: str) -> None:
+    """Issue an `InputWarning` that points at the caller's own line."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("fastgmc."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, InputWarning, stacklevel=level)

@@ -1,0 +1,79 @@
+"""What a method may ask of a backend. Everything above this is written once."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array, whichever the backend works on."""
+
+Scalar: TypeAlias = Any
+"""A number that may still be on the device. `float` fetches it."""
+
+
+class PackedEntries(Protocol):
+    """Observed entries, laid out for a backend's kernels."""
+
+    def gradients(
+        self, left: Array, right: Array, weights: Array | None = None
+    ) -> tuple[Scalar, Array, Array]:
+        """The loss of ``left @ right.T`` on the entries, and its gradient for each factor.
+
+        The loss is the sum of squared residuals or, given the `weights` of a
+        `fastgmc.kernels.zoomout.Zoomout`, the zoomout loss.
+        """
+
+
+class SparseOperator(Protocol):
+    """A sparse matrix that lives with the backend."""
+
+    def __call__(self, dense: Array, add_to: Array | None = None) -> Array:
+        """``matrix @ dense``, as a new array or added to `add_to`."""
+
+
+class Backend(Protocol):
+    """Kernels and dense algebra at one precision, on one kind of processor."""
+
+    name: str
+    dtype: np.dtype
+    lanes: int
+    """How many numbers the kernels load at once: a SIMD vector, or a warp."""
+
+    def running(self) -> AbstractContextManager[None]:
+        """Claim threads or a device, and leave the process as it was afterwards."""
+
+    def require_memory(self, n_bytes: int, purpose: str) -> None:
+        """Raise `TooLargeError` unless this much can be allocated."""
+
+    def array(self, host: np.ndarray) -> Array:
+        """A copy on the backend: int32 if `host` holds integers, else the working precision."""
+
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    def zeros(self, *shape: int) -> Array: ...
+
+    def entries(self, matrix: sparse.coo_array) -> PackedEntries: ...
+
+    def sparse(self, matrix: sparse.csr_array) -> SparseOperator: ...
+
+    def sampled_product(self, rows: Array, cols: Array, left: Array, right: Array) -> Array:
+        """``(left @ right.T)[rows, cols]``, without the rest of the product."""
+
+    def matmul(self, a: Array, b: Array, add_to: Array | None = None) -> Array:
+        """``a @ b``, as a new array or added to `add_to`."""
+
+    def gram(self, a: Array, b: Array) -> Array:
+        """``a.T @ b``, where the caller knows the result to be symmetric."""
+
+    def dot(self, a: Array, b: Array) -> Scalar:
+        """The sum of ``a * b``."""
+
+    def scale_and_add(self, keep: float, target: Array, factor: float, source: Array) -> None:
+        """``target[:] = keep * target + factor * source``, for contiguous arrays."""
+
+    def copy_columns(
+        self, source: Array, source_cols: Array, target: Array, target_cols: Array
+    ) -> None:
+        """``target[:, target_cols] = source[:, source_cols]``."""

@@ -1,0 +1,144 @@
+"""The threads behind the CPU backends.
+
+Kernels and BLAS calls alike run single-threaded on blocks of rows, spread over one team
+of plain Python threads. With no OpenMP and no second pool, nothing spins against
+anything else, and concurrent fits and fork are safe.
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import cache, partial
+from itertools import count
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def default_thread_count() -> int:
+    """The cores that this process may use, capped by OMP_NUM_THREADS, which joblib sets."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+class Team:
+    """The calling thread and `size - 1` helpers, started on first use."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._owner: int | None = None
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """``[work(item) for item in items]``, in parallel."""
+        helpers = min(self.size, len(items)) - 1
+        if helpers <= 0:
+            return [work(item) for item in items]
+        if self._owner != os.getpid():  # threads do not survive a fork
+            self._start()
+        results: list[Any] = [None] * len(items)
+        tickets = count()
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+        def drain() -> None:
+            while (index := next(tickets)) < len(items):
+                results[index] = work(items[index])
+
+        for _ in range(helpers):
+            # The context carries NumPy's floating-point error settings.
+            self._jobs.put((partial(copy_context().run, drain), outcomes))
+        drain()
+        for _ in range(helpers):
+            if error := outcomes.get():
+                raise error
+        return results
+
+    def close(self) -> None:
+        """End the helpers. A later `map` starts new ones."""
+        if self._owner == os.getpid():
+            self._dismiss()
+            for thread in self._threads:
+                thread.join()
+        self._owner = None
+
+    def _start(self) -> None:
+        self._owner = os.getpid()
+        self._jobs: SimpleQueue[Any] = SimpleQueue()
+        self._dismiss = weakref.finalize(self, self._jobs.put, None)
+        self._threads = [
+            threading.Thread(target=_serve, args=(self._jobs,), name="fastgmc", daemon=True)
+            for _ in range(self.size - 1)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+
+def _serve(jobs: SimpleQueue[Any]) -> None:
+    while _run_next(jobs):
+        pass
+    jobs.put(None)  # pass the dismissal on
+
+
+def _run_next(jobs: SimpleQueue[Any]) -> bool:
+    """A function of its own, so that an idle helper holds on to no arrays."""
+    job = jobs.get()
+    if job is None:
+        return False
+    work, outcomes = job
+    try:
+        outcomes.put(work())
+    except BaseException as error:
+        outcomes.put(error)
+    return True
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """BLAS limits are process-wide, so the first fit in sets it and the last out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: list[int] = []
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit = _blas().limit(limits=1)
+            self._holders.append(threading.get_ident())
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders.remove(threading.get_ident())
+                self._restore_if_free()
+
+    def _restore_if_free(self) -> None:
+        if self._limit and not self._holders:
+            self._limit.restore_original_limits()
+            self._limit = None
+
+    def forget_other_threads(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+        self._restore_if_free()
+
+
+single_threaded_blas = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_threaded_blas.forget_other_threads)

@@ -1,0 +1,138 @@
+"""The zoomout loss at all its levels, from one pass over the entries.
+
+Level k estimates the matrix as ``X_k = A[:, :p_k] @ C[:p_k, :q_k] @ B[:, :q_k].T``. Each
+row and each column of C belongs to the first level that contains it. Let ``C_up`` keep the
+entries whose row comes no later than their column, and ``C_low`` the rest. Then, with
+``U = A @ C_up`` and ``V = B @ C_low.T``::
+
+    X_k[i, j] = U[i, :q_k] . B[j, :q_k] + A[i, :p_k] . V[j, :p_k]
+
+So with the columns of ``left = [U, A]`` and ``right = [B, V]`` sorted by level, every
+``X_k[i, j]`` is a prefix of the one dot product ``left[i] . right[j]``.
+
+The kernels give each SIMD or warp lane a consecutive stretch of those sorted columns: with
+`depth` vectors to a row, column c sits in lane ``c // depth`` of vector ``c % depth``.
+Running sums then stay within a lane, and an entry needs two scans across lanes however
+many levels there are. ``weights[t, lane]`` is twice the weight of the level that ends at
+that place, or 0, and a last row holds each lane's sum.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgmc.kernels.protocol import Array, Backend, PackedEntries, Scalar
+
+STAIR_WIDTH = 256  # narrower products than this lose more in BLAS than their zeros save
+
+
+class Level(NamedTuple):
+    """A resolution of the zoomout loss: the first p rows and q columns of C, and a weight."""
+
+    p: int
+    q: int
+    weight: float
+
+
+class ZoomoutResult(NamedTuple):
+    """The loss and its gradients. ``left @ right.T`` is the estimate at the last level."""
+
+    loss: Scalar
+    grad_a: Array
+    grad_c: Array | None
+    grad_b: Array
+    left: Array
+    right: Array
+
+
+class _Half:
+    """One of the two products: U with its partner B, or V with its partner A.
+
+    Column b of the product is ``basis[:, :reach[b]] @ core[:reach[b], b]``, and goes to
+    column ``slots[b]`` of a packed factor. Columns with no reach are left out.
+    """
+
+    def __init__(self, backend: Backend, reach: np.ndarray, slots: np.ndarray, size: int) -> None:
+        self.backend = backend
+        first = int(np.count_nonzero(reach == 0))
+        self.mask = backend.array((np.arange(size)[:, None] < reach).astype(backend.dtype))
+        self.columns = backend.array(np.arange(first, len(reach)))
+        self.slots = backend.array(slots)
+        count = max(1, (len(reach) - first) // STAIR_WIDTH)
+        edges = np.unique(np.linspace(first, len(reach), count + 1).astype(int)).tolist()
+        self.stairs = [
+            (int(reach[stop - 1]), slice(start, stop), slice(start - first, stop - first))
+            for start, stop in pairwise(edges)
+        ]
+        self.counting = backend.array(np.arange(len(reach)))
+
+    def pack(self, basis: Array, core: Array, partner: Array, own: Array, other: Array) -> None:
+        """Write the product into the packed factor `own`, and its partner into `other`."""
+        backend = self.backend
+        backend.copy_columns(partner, self.columns, other, self.slots)
+        for reach, cols, kept in self.stairs:
+            block = backend.matmul(basis[:, :reach], core[:reach, cols] * self.mask[:reach, cols])
+            backend.copy_columns(block, self.counting[: block.shape[1]], own, self.slots[kept])
+
+    def partner_gradient(self, grad_other: Array) -> Array:
+        grad = self.backend.zeros(len(grad_other), self.mask.shape[1])
+        self.backend.copy_columns(grad_other, self.slots, grad, self.columns)
+        return grad
+
+    def pull_back(
+        self, basis: Array, core: Array, grad_own: Array, grad_basis: Array, grad_core: Array
+    ) -> None:
+        """Add the product's gradient to those of its factors, where they are not None."""
+        backend = self.backend
+        for reach, cols, kept in self.stairs:
+            mask = self.mask[:reach, cols]
+            block = backend.zeros(len(basis), mask.shape[1])
+            backend.copy_columns(grad_own, self.slots[kept], block, self.counting[: mask.shape[1]])
+            if grad_basis is not None:
+                backend.matmul(block, (core[:reach, cols] * mask).T, add_to=grad_basis[:, :reach])
+            if grad_core is not None:
+                grad_core[:reach, cols] += backend.matmul(basis[:, :reach].T, block) * mask
+
+
+class Zoomout:
+    """The zoomout loss for nested `levels`, the last of which is the shape of C."""
+
+    def __init__(self, backend: Backend, levels: list[Level]) -> None:
+        self.backend = backend
+        ps, qs, level_weights = (np.array(column) for column in zip(*levels, strict=True))
+        row_level = ps.searchsorted(np.arange(ps[-1]), side="right")
+        col_level = qs.searchsorted(np.arange(qs[-1]), side="right")
+
+        # Level 0 has no entries in C_low, so its columns of A and V are left out.
+        column_level = np.concatenate([col_level, row_level[ps[0] :]])
+        rank = np.argsort(np.argsort(column_level, kind="stable"))
+        depth = -(-len(rank) // backend.lanes)
+        self.width = depth * backend.lanes
+        slots = rank % depth * backend.lanes + rank // depth
+
+        last = ps + qs - ps[0] - 1
+        weights = np.zeros((depth + 1, backend.lanes))
+        np.add.at(weights, (last % depth, last // depth), 2 * level_weights)
+        weights[depth] = weights.sum(axis=0)
+        self.weights = backend.array(weights)
+
+        self.up = _Half(backend, ps[col_level], slots[: qs[-1]], ps[-1])
+        self.low = _Half(backend, np.append(0, qs)[row_level], slots[qs[-1] :], qs[-1])
+
+    def __call__(
+        self, entries: PackedEntries, a: Array, c: Array, b: Array, train: str = "PCQ"
+    ) -> ZoomoutResult:
+        """Gradients for factors outside `train` (P stands for A, Q for B) are not finished."""
+        left, right = self.backend.zeros(len(a), self.width), self.backend.zeros(len(b), self.width)
+        self.up.pack(a, c, b, left, right)
+        self.low.pack(b, c.T, a, right, left)
+
+        loss, grad_left, grad_right = entries.gradients(left, right, self.weights)
+
+        grad_a = self.low.partner_gradient(grad_left) if "P" in train else None
+        grad_b = self.up.partner_gradient(grad_right) if "Q" in train else None
+        grad_c = self.backend.zeros(*c.shape) if "C" in train else None
+        self.up.pull_back(a, c, grad_left, grad_a, grad_c)
+        self.low.pull_back(b, c.T, grad_right, grad_b, None if grad_c is None else grad_c.T)
+        return ZoomoutResult(loss, grad_a, grad_c, grad_b, left, right)

@@ -1,0 +1,289 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False, auto_pickle=False
+"""CPU kernels, built once per precision and instruction set.
+
+Each releases the GIL and works on a range of rows. Arguments are trusted:
+fastgmc.kernels.cpu prepares them, and describes the layout of the entries.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+
+cdef extern from "vectors.h" nogil:
+    # Cython is told "double" so that it allows arithmetic; C knows the true types.
+    ctypedef double real
+    ctypedef double vec
+    const int LANES
+    const bint HAS_AVX2
+    const bint HAS_AVX512
+    real LANE(vec v, int i)
+    vec splat(real x)
+    vec swap(vec v, int distance)
+    vec upper(int bit)
+
+
+cdef enum:
+    MAX_HELD = 16  # the most vectors of a row that are worth copying to registers
+
+lanes = LANES
+
+
+def supported_instruction_sets():
+    """The builds that this processor can run, widest first."""
+    return ["avx512"] * bool(HAS_AVX512) + ["avx2"] * bool(HAS_AVX2) + ["baseline"]
+
+
+cdef inline vec total(vec v) noexcept nogil:
+    """The sum of all lanes, in every lane."""
+    cdef int distance = LANES // 2
+    while distance:
+        v += swap(v, distance)
+        distance //= 2
+    return v
+
+
+cdef inline vec scan(vec v, bint from_top) noexcept nogil:
+    """In each lane, the sum of the lanes below it, or of those above it."""
+    cdef vec other, sums = splat(0)
+    cdef int distance = 1
+    while distance < LANES:
+        other = swap(v, distance)
+        sums += other * (splat(1) - upper(distance) if from_top else upper(distance))
+        v += other
+        distance *= 2
+    return sums
+
+
+cdef inline vec residual_entry(
+    Py_ssize_t depth, real value,
+    const vec* left, const vec* right, vec* grad_left, vec* grad_right,
+) noexcept nogil:
+    """Add one entry's gradients; return its squared residual in every lane."""
+    cdef Py_ssize_t t
+    cdef vec residual, slope, products = left[0] * right[0]
+    for t in range(1, depth):
+        products += left[t] * right[t]
+    residual = total(products) - splat(value)
+    slope = residual + residual
+    for t in range(depth):
+        grad_left[t] += slope * right[t]
+        grad_right[t] += slope * left[t]
+    return residual * residual
+
+
+cdef inline vec zoomout_entry(
+    Py_ssize_t depth, real value, const vec* weights,
+    const vec* left, const vec* right, vec* grad_left, vec* grad_right,
+) noexcept nogil:
+    """Add one entry's gradients at all levels; return twice its loss, spread over lanes.
+
+    fastgmc.kernels.zoomout describes the order of the columns and their weights.
+    """
+    cdef Py_ssize_t t
+    cdef vec running = splat(0), weighted = splat(0), loss = splat(0)
+    cdef vec residual, slope, pull, factor
+    for t in range(depth):
+        running += left[t] * right[t]
+        weighted += weights[t] * running
+    residual = scan(running, False) - splat(value)
+    slope = scan(weighted + weights[depth] * residual, True)
+    residual += running
+    for t in range(depth - 1, -1, -1):
+        factor = right[t]
+        pull = weights[t] * residual
+        loss += pull * residual
+        slope += pull
+        residual -= left[t] * factor
+        grad_left[t] += slope * factor
+        grad_right[t] += slope * left[t]
+    return loss
+
+
+cdef struct Sweep:
+    const int64_t* starts
+    const int32_t* cols
+    const real* values
+    const vec* weights
+    const vec* left
+    const vec* right
+    vec* grad_left
+    vec* grad_right
+    Py_ssize_t n_rows, n_tiles, first, last
+
+
+cdef inline double sweep(Sweep s, Py_ssize_t depth, bint held, bint zoom) noexcept nogil:
+    """Visit the entries of some rows, tile by tile. `held` copies each row to registers."""
+    cdef vec[MAX_HELD] held_left, held_grad
+    cdef const vec* left
+    cdef vec* grad
+    cdef vec squares
+    cdef double loss = 0
+    cdef Py_ssize_t tile, row, t, at
+    cdef int64_t entry, begin, end
+    for tile in range(s.n_tiles):
+        for row in range(s.first, s.last):
+            begin = s.starts[tile * s.n_rows + row]
+            end = s.starts[tile * s.n_rows + row + 1]
+            if begin == end:
+                continue
+            left, grad = s.left + row * depth, s.grad_left + row * depth
+            if held:
+                for t in range(depth):
+                    held_left[t], held_grad[t] = left[t], grad[t]
+                left, grad = held_left, held_grad
+            squares = splat(0)
+            for entry in range(begin, end):
+                at = s.cols[entry] * depth
+                if zoom:
+                    squares += zoomout_entry(
+                        depth, s.values[entry], s.weights,
+                        left, s.right + at, grad, s.grad_right + at,
+                    )
+                else:
+                    squares += residual_entry(
+                        depth, s.values[entry], left, s.right + at, grad, s.grad_right + at
+                    )
+            if held:
+                for t in range(depth):
+                    s.grad_left[row * depth + t] = held_grad[t]
+            loss += LANE(total(squares), 0) / 2 if zoom else LANE(squares, 0)
+    return loss
+
+
+cdef inline double sweep_unrolled(Sweep s, Py_ssize_t depth, bint zoom) noexcept nogil:
+    if depth == 1:
+        return sweep(s, 1, True, zoom)
+    if depth == 2:
+        return sweep(s, 2, True, zoom)
+    if depth == 3:
+        return sweep(s, 3, True, zoom)
+    if depth == 4:
+        return sweep(s, 4, True, zoom)
+    if depth == 6:
+        return sweep(s, 6, True, zoom)
+    if depth == 8:
+        return sweep(s, 8, True, zoom)
+    if depth == 16:
+        return sweep(s, 16, True, zoom)
+    return sweep(s, depth, False, zoom)
+
+
+def add_gradients(
+    const int64_t[::1] starts, const int32_t[::1] cols, const real[::1] values,
+    const real[:, ::1] weights, const real[:, ::1] left, const real[:, ::1] right,
+    real[:, ::1] grad_left, real[:, ::1] grad_right, Py_ssize_t first, Py_ssize_t last,
+):
+    """Add the gradients of rows first:last and return their loss.
+
+    The loss is the masked residual where `weights` is None, else the zoomout loss.
+    """
+    cdef Sweep s
+    cdef Py_ssize_t depth = left.shape[1] // LANES
+    cdef bint zoom = weights is not None
+    cdef double loss
+    s.starts, s.cols, s.values = &starts[0], &cols[0], &values[0]
+    s.weights = <const vec*>&weights[0, 0] if zoom else NULL
+    s.left, s.right = <const vec*>&left[0, 0], <const vec*>&right[0, 0]
+    s.grad_left, s.grad_right = <vec*>&grad_left[0, 0], <vec*>&grad_right[0, 0]
+    s.n_rows, s.n_tiles = left.shape[0], (starts.shape[0] - 1) // left.shape[0]
+    s.first, s.last = first, last
+    with nogil:
+        loss = sweep_unrolled(s, depth, True) if zoom else sweep_unrolled(s, depth, False)
+    return loss
+
+
+def sampled_product(
+    const int32_t[::1] rows, const int32_t[::1] cols,
+    const real[:, ::1] left, const real[:, ::1] right, real[::1] out,
+):
+    """out[e] = left[rows[e]] . right[cols[e]], for any width."""
+    cdef Py_ssize_t entry, t, width = left.shape[1], depth = width // LANES
+    cdef const real* a
+    cdef const real* b
+    cdef vec products
+    cdef real result
+    with nogil:
+        for entry in range(rows.shape[0]):
+            a, b = &left[rows[entry], 0], &right[cols[entry], 0]
+            products = splat(0)
+            for t in range(depth):
+                products += (<const vec*>a)[t] * (<const vec*>b)[t]
+            result = LANE(total(products), 0)
+            for t in range(depth * LANES, width):
+                result += a[t] * b[t]
+            out[entry] = result
+
+
+cdef inline void combine_rows(
+    Py_ssize_t depth, const int32_t* cols, const real* values, Py_ssize_t count,
+    const real* dense, Py_ssize_t width, real keep, real* out,
+) noexcept nogil:
+    """`depth` vectors of one row of a sparse product, summed in registers."""
+    cdef vec[MAX_HELD] sums
+    cdef Py_ssize_t entry, t
+    for t in range(depth):
+        sums[t] = splat(keep) * (<vec*>out)[t] if keep else splat(0)
+    for entry in range(count):
+        for t in range(depth):
+            sums[t] += splat(values[entry]) * (<const vec*>(dense + cols[entry] * width))[t]
+    for t in range(depth):
+        (<vec*>out)[t] = sums[t]
+
+
+def sparse_product(
+    const int64_t[::1] starts, const int32_t[::1] cols, const real[::1] values,
+    const real[:, ::1] dense, real keep, real[:, ::1] out, Py_ssize_t first, Py_ssize_t last,
+):
+    """out = CSR matrix @ dense + keep * out, on rows first:last, for any width."""
+    cdef Py_ssize_t row, at, entry, count, width = dense.shape[1]
+    cdef const int32_t* col
+    cdef const real* value
+    cdef real[64] tail
+    with nogil:
+        for row in range(first, last):
+            col, value = &cols[starts[row]], &values[starts[row]]
+            count, at = starts[row + 1] - starts[row], 0
+            while at + 4 * LANES <= width:
+                combine_rows(4, col, value, count, &dense[0, at], width, keep, &out[row, at])
+                at += 4 * LANES
+            if at + 2 * LANES <= width:
+                combine_rows(2, col, value, count, &dense[0, at], width, keep, &out[row, at])
+                at += 2 * LANES
+            if at + LANES <= width:
+                combine_rows(1, col, value, count, &dense[0, at], width, keep, &out[row, at])
+                at += LANES
+            if LANES < width and at < width:
+                # One more vector, overlapping the last; only its new lanes are kept.
+                memcpy(tail, &out[row, width - LANES], sizeof(vec))
+                combine_rows(1, col, value, count, &dense[0, width - LANES], width, keep, tail)
+                memcpy(&out[row, at], tail + at + LANES - width, (width - at) * sizeof(real))
+                continue
+            for at in range(at, width):
+                tail[0] = keep * out[row, at] if keep else 0
+                for entry in range(count):
+                    tail[0] += value[entry] * dense[col[entry], at]
+                out[row, at] = tail[0]
+
+
+def copy_columns(
+    const real[:, ::1] source, const int32_t[::1] source_cols,
+    real[:, ::1] target, const int32_t[::1] target_cols,
+):
+    """target[:, target_cols] = source[:, source_cols]."""
+    cdef Py_ssize_t row, c
+    cdef const real* origin
+    cdef real* destination
+    with nogil:
+        for row in range(source.shape[0]):
+            origin, destination = &source[row, 0], &target[row, 0]
+            for c in range(source_cols.shape[0]):
+                destination[target_cols[c]] = origin[source_cols[c]]
+
+
+def scale_and_add(real keep, real[::1] target, real factor, const real[::1] source):
+    """target = keep * target + factor * source."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(target.shape[0]):
+            target[i] = keep * target[i] + factor * source[i]
