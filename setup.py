@@ -23,16 +23,14 @@ def extensions() -> list[Extension]:
     for instructions, (vector_bytes, flags) in INSTRUCTION_SETS.items():
         for precision, c_type in PRECISIONS.items():
             name = f"_{instructions}_{precision}"
-            extension = Extension(
-                f"fastgmc.kernels.{name}",
-                ["src_ext/kernels.pyx"],
-                include_dirs=["src_ext"],
-                depends=["src_ext/vectors.h"],
-                define_macros=[("REAL", c_type), ("VECTOR_BYTES", str(vector_bytes))],
-                extra_compile_args=OPTIMISE + flags,
-            )
-            # A folder each, or the builds would overwrite one another's C file.
-            built += cythonize([extension], build_dir=f"build/cython/{name}", quiet=True)
+            source = Extension(f"fastgmc.kernels.{name}", ["src_ext/kernels.pyx"])
+            # Cython keeps one C file and one set of flags per source, so each build gets
+            # its own folder, and its flags afterwards.
+            (extension,) = cythonize([source], build_dir=f"build/cython/{name}", quiet=True)
+            extension.include_dirs = ["src_ext"]
+            extension.define_macros = [("REAL", c_type), ("VECTOR_BYTES", str(vector_bytes))]
+            extension.extra_compile_args = OPTIMISE + flags
+            built.append(extension)
     return built
 
 

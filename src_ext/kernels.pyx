@@ -281,9 +281,9 @@ def copy_columns(
                 destination[target_cols[c]] = origin[source_cols[c]]
 
 
-def scale_and_add(real keep, real[::1] target, real factor, const real[::1] source):
-    """target = keep * target + factor * source."""
+def combine(real a, const real[::1] x, real b, const real[::1] y, real[::1] out):
+    """out = a * x + b * y."""
     cdef Py_ssize_t i
     with nogil:
-        for i in range(target.shape[0]):
-            target[i] = keep * target[i] + factor * source[i]
+        for i in range(out.shape[0]):
+            out[i] = a * x[i] + b * y[i]

@@ -17,6 +17,7 @@ ALIGNMENT = 64
 TILE_BYTES = 400_000  # a tile's factor rows and their gradients should stay in the L2 cache
 MIN_RUN = 8  # entries of a row per tile, below which tiling costs more than it saves
 GRAM_STRIP = 192
+TRANSPOSE_STRIP = 256
 
 # The work that pays for waking a thread: multiply-adds in BLAS, or numbers read elsewhere.
 BLAS_GRAIN = 2_000_000
@@ -125,14 +126,26 @@ class CpuBackend:
         shares = self.split(len(a), a.size)
         return sum(self.team.map(lambda s: float(np.dot(a[s].ravel(), b[s].ravel())), shares))
 
-    def scale_and_add(
-        self, keep: float, target: np.ndarray, factor: float, source: np.ndarray
-    ) -> None:
-        target, source = target.reshape(-1), source.reshape(-1)
+    def combine(
+        self, a: float, x: np.ndarray, b: float, y: np.ndarray, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        out = self.empty(*x.shape) if out is None else out
+        x, y, flat = x.ravel(), y.ravel(), out.ravel()
         self.team.map(
-            lambda s: self.compiled.scale_and_add(keep, target[s], factor, source[s]),
-            self.split(target.size, target.size),
+            lambda s: self.compiled.combine(a, x[s], b, y[s], flat[s]), self.split(x.size, x.size)
         )
+        return out
+
+    def transpose(self, array: np.ndarray) -> np.ndarray:
+        out = self.empty(*array.T.shape)
+
+        def copy(rows: slice) -> None:
+            for start in range(0, len(array), TRANSPOSE_STRIP):
+                strip = slice(start, start + TRANSPOSE_STRIP)
+                out[rows, strip] = array[strip, rows].T
+
+        self.team.map(copy, self.split(len(out), out.size))
+        return out
 
     def copy_columns(
         self,
@@ -174,11 +187,13 @@ class CpuSparse:
         self.csr = _csr_arrays(matrix, backend.dtype)
         self.work_before = matrix.indptr + np.arange(len(matrix.indptr))
 
-    def __call__(self, dense: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
+    def __call__(
+        self, dense: np.ndarray, add_to: np.ndarray | None = None, keep: float = 0.0
+    ) -> np.ndarray:
+        """``matrix @ dense``, as a new array or added in place to ``keep * add_to``."""
         backend, width = self.backend, dense.shape[1]
         dense = np.ascontiguousarray(dense)
         out = backend.empty(len(self.work_before) - 1, width) if add_to is None else add_to
-        keep = add_to is not None
         backend.team.map(
             lambda rows: backend.compiled.sparse_product(*self.csr, dense, keep, out, *rows),
             balanced_ranges(self.work_before, backend.shares(self.work_before[-1] * width // 4)),
@@ -236,7 +251,7 @@ class CpuEntries:
             *backend.team.map(sweep, balanced_ranges(self.work_before, parts)), strict=True
         )
         for other in copies[1:]:
-            backend.scale_and_add(1, copies[0], 1, other)
+            backend.combine(1, copies[0], 1, other, out=copies[0])
         grads = [np.ascontiguousarray(grad[:, :width]) for grad in (grad_left, copies[0])]
         return sum(losses), grads[self.flipped], grads[not self.flipped]
 

@@ -29,8 +29,8 @@ class PackedEntries(Protocol):
 class SparseOperator(Protocol):
     """A sparse matrix that lives with the backend."""
 
-    def __call__(self, dense: Array, add_to: Array | None = None) -> Array:
-        """``matrix @ dense``, as a new array or added to `add_to`."""
+    def __call__(self, dense: Array) -> Array:
+        """``matrix @ dense``."""
 
 
 class Backend(Protocol):
@@ -70,8 +70,11 @@ class Backend(Protocol):
     def dot(self, a: Array, b: Array) -> Scalar:
         """The sum of ``a * b``."""
 
-    def scale_and_add(self, keep: float, target: Array, factor: float, source: Array) -> None:
-        """``target[:] = keep * target + factor * source``, for contiguous arrays."""
+    def combine(self, a: float, x: Array, b: float, y: Array, out: Array | None = None) -> Array:
+        """``a * x + b * y``. `out` must be contiguous, and may be `x` or `y`."""
+
+    def transpose(self, array: Array) -> Array:
+        """A contiguous copy of ``array.T``."""
 
     def copy_columns(
         self, source: Array, source_cols: Array, target: Array, target_cols: Array

@@ -1,0 +1,95 @@
+"""Every accepted form of a graph becomes one symmetric CSR adjacency matrix."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError, warn
+from fastgmc.inputs.checks import real_array
+
+Graphs = tuple[sparse.csr_array | None, sparse.csr_array | None]
+"""The row graph and the column graph, either of which may be absent."""
+
+NEARLY_COMPLETE = 0.9
+SMALL_GRAPH = 20  # nodes; below this a complete graph is nothing unusual
+
+
+def read_graph(graph: Any, name: str) -> sparse.csr_array:
+    """``max(W, W.T)`` in float64, without self-loops or stored zeros."""
+    if not sparse.issparse(graph):
+        graph = real_array(np.ma.filled(graph, 0) if np.ma.is_masked(graph) else graph, name)
+    if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.shape[0] == 0:
+        raise InputError(
+            f"{name} must be a square adjacency matrix, but its shape is {graph.shape}."
+        )
+    if graph.dtype.kind == "c":
+        raise InputError(f"{name} must hold real weights, not {graph.dtype}.")
+    weights = sparse.csr_array(graph.astype(np.float64))
+    weights.sum_duplicates()
+    if not np.isfinite(weights.data).all():
+        raise InputError(f"{name} has NaN or infinite weights. Use 0 where there is no edge.")
+    loops = sparse.diags_array(weights.diagonal(), format="csr")
+    edges = weights - loops
+    if (edges.data < 0).any() or (loops.data < 0).any():
+        if (edges.data <= 0).all() and (loops.data >= 0).all() and loops.sum() > 0:
+            raise InputError(
+                f"{name} looks like a Laplacian: it is positive on the diagonal and negative "
+                "elsewhere. Pass the adjacency matrix, diag(L) - L."
+            )
+        raise InputError(
+            f"{name} has negative weights, down to {weights.data.min():g}. Weights are "
+            "similarities: drop the negative edges, or map them to 0 or more."
+        )
+    adjacency = edges.maximum(edges.T).tocsr()
+    adjacency.eliminate_zeros()
+    adjacency.sort_indices()
+    return adjacency
+
+
+def read_graphs(row_graph: Any, col_graph: Any) -> Graphs:
+    """The two graphs of a completion problem."""
+    rows, cols = (
+        None if graph is None else read_graph(graph, name)
+        for graph, name in ((row_graph, "row_graph"), (col_graph, "col_graph"))
+    )
+    return rows, cols
+
+
+def check_graphs_fit(graphs: Graphs, shape: tuple[int, int]) -> None:
+    """Raise unless each graph has a node per row or column; warn if one is nearly complete."""
+    swapped = all(
+        graph is None or graph.shape[0] == size
+        for graph, size in zip(graphs, shape[::-1], strict=True)
+    )
+    names = (("row_graph", "rows"), ("col_graph", "columns"))
+    for graph, size, (name, axis) in zip(graphs, shape, names, strict=True):
+        if graph is None:
+            continue
+        if graph.shape[0] != size:
+            remedy = (
+                "It looks as if row_graph and col_graph are swapped."
+                if swapped
+                else f"Give it one node for each of the {axis}, in their order."
+            )
+            raise InputError(
+                f"{name} has {graph.shape[0]:,} nodes, but observed has {size:,} {axis}. {remedy}"
+            )
+        if size >= SMALL_GRAPH and graph.nnz > NEARLY_COMPLETE * size * (size - 1):
+            warn(
+                f"{name} links nearly every pair of nodes, and is used as given. Keeping each "
+                "node's strongest few edges usually does better: see "
+                "fastgmc.graphs.from_similarity or, if it holds distances, "
+                'fastgmc.graphs.knn(..., metric="precomputed").'
+            )
+
+
+def with_unit_mean_degree(adjacency: sparse.csr_array) -> sparse.csr_array:
+    """The same graph at the scale that makes weights comparable between problems."""
+    if adjacency.nnz == 0:
+        return adjacency
+    scaled = adjacency.copy()
+    scaled.data /= scaled.data.max()
+    scaled.data *= adjacency.shape[0] / scaled.data.sum()
+    scaled.eliminate_zeros()
+    return scaled

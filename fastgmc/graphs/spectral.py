@@ -1,0 +1,129 @@
+"""Laplacians and their lowest eigenvectors."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from fastgmc.graphs.adjacency import read_graph
+from fastgmc.graphs.eigensolver import lowest_pairs
+from fastgmc.inputs.checks import whole_number
+from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.kernels.threads import default_thread_count
+
+EXACT = 1e-10
+
+
+def laplacian(graph: Any) -> sparse.csr_array:
+    """The combinatorial Laplacian ``D - W``.
+
+    Parameters
+    ----------
+    graph : sparse or dense array, shape (n, n)
+        Edge weights. Read as undirected, ``max(W, W.T)``, without self-loops.
+
+    Returns
+    -------
+    scipy.sparse.csr_array, shape (n, n)
+
+    Examples
+    --------
+    >>> laplacian([[0, 2], [0, 0]]).toarray()
+    array([[ 2., -2.],
+           [-2.,  2.]])
+    """
+    return laplacian_of(read_graph(graph, "graph"))
+
+
+def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest eigenvalues and eigenvectors of a graph's Laplacian.
+
+    The result is repeatable. The first vector is the constant. A graph with c components has
+    c - 1 more for the eigenvalue 0: each sets one component against all smaller ones, from
+    the largest down. Every other vector lives on one component, with its largest entry positive.
+
+    Parameters
+    ----------
+    graph : sparse or dense array, shape (n, n)
+        Edge weights, as for `laplacian`.
+    k : int, optional
+        How many pairs to return. By default, all n.
+
+    Returns
+    -------
+    values : ndarray, shape (k,)
+        In ascending order.
+    vectors : ndarray, shape (n, k)
+        Orthonormal columns.
+
+    Examples
+    --------
+    >>> values, vectors = spectrum([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    >>> values.round(9)
+    array([0., 1., 3.])
+    """
+    adjacency = read_graph(graph, "graph")
+    size = adjacency.shape[0]
+    count = size if k is None else whole_number(k, "k", low=1, high=size)
+    return lowest_spectrum(adjacency, count, default_thread_count())
+
+
+def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
+    return sparse.diags_array(adjacency.sum(axis=1), format="csr") - adjacency
+
+
+def lowest_spectrum(
+    adjacency: sparse.csr_array, count: int, n_threads: int, tol: float = EXACT
+) -> tuple[np.ndarray, np.ndarray]:
+    """`spectrum` of a checked adjacency matrix."""
+    backend = CpuBackend("cython", np.dtype(np.float64), n_threads)
+    size = adjacency.shape[0]
+    backend.require_memory(6 * 8 * size * count, f"{count:,} eigenvectors on {size:,} nodes")
+    component, sizes = components_by_size(adjacency)
+    values, vectors = np.zeros(count), np.zeros((size, count))
+    n_null = min(count, len(sizes))
+    vectors[:, :n_null] = _null_vectors(sizes, n_null)[component]
+    if count == n_null:
+        return values, vectors
+
+    matrix, found = laplacian_of(adjacency), []
+    members = np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1])
+    with backend.running():
+        for nodes in members[: np.count_nonzero(sizes > 1)]:
+            block = matrix[nodes][:, nodes]
+            scale = block.diagonal().max()
+            lows, modes = lowest_pairs(
+                backend, block / scale, min(count - n_null, len(nodes) - 1), tol
+            )
+            found += [(low * scale, nodes, mode) for low, mode in zip(lows, modes.T, strict=True)]
+    found.sort(key=lambda pair: pair[0])
+    for column, (value, nodes, mode) in zip(range(n_null, count), found, strict=False):
+        values[column] = max(value, 0)
+        vectors[nodes, column] = with_fixed_sign(mode)
+    return values, vectors
+
+
+def components_by_size(adjacency: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's component, numbered from the largest, and the components' sizes."""
+    _, component = connected_components(adjacency, directed=False)
+    sizes = np.bincount(component)
+    order = np.argsort(-sizes, kind="stable")
+    return np.argsort(order)[component], sizes[order]
+
+
+def with_fixed_sign(vector: np.ndarray) -> np.ndarray:
+    """The largest entry made positive. Symmetric graphs tie, so rounding must not choose it."""
+    magnitude = np.abs(vector)
+    return vector * np.sign(vector[np.argmax(magnitude >= (1 - 1e-6) * magnitude.max())])
+
+
+def _null_vectors(sizes: np.ndarray, count: int) -> np.ndarray:
+    """An orthonormal basis of the null space, as one value per component and vector."""
+    remaining = np.cumsum(sizes[::-1], dtype=float)[::-1]
+    table = np.zeros((len(sizes), count))
+    table[:, 0] = 1
+    for column in range(1, count):
+        table[column - 1, column] = 1 / sizes[column - 1]
+        table[column:, column] = -1 / remaining[column]
+    return table / np.sqrt(sizes @ table**2)

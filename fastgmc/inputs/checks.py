@@ -1,0 +1,99 @@
+"""Checks shared by every argument that comes in."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastgmc.errors import InputError
+
+
+def whole_number(value: Any, name: str, low: int = 0, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        allowed = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
+    return int(value)
+
+
+def non_negative(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}.")
+    return float(value)
+
+
+def positive(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
+    return float(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def pair(value: Any, name: str) -> tuple[Any, Any]:
+    """A (rows, columns) pair. A single value stands for both."""
+    if not is_sequence(value):
+        return value, value
+    if len(value) != 2:
+        raise InputError(f"{name} must be one value or a (rows, columns) pair, not {value!r}.")
+    return value[0], value[1]
+
+
+def real_array(data: Any, name: str) -> np.ndarray:
+    """Real numbers, in their own dtype where they have one. Masked items and None become NaN."""
+    try:
+        array = np.asarray(data)
+        if np.ma.is_masked(data):
+            array = np.where(data.mask, np.nan if array.dtype.kind in "biufcO" else "nan", array)
+        if array.dtype.kind in "OSUT":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} must be a rectangular array of numbers, with NaN for a gap: {error}."
+        ) from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
+    return array
+
+
+def positions(data: Any, name: str, size: int | None = None) -> np.ndarray:
+    """Zero-based positions, below `size` if given, as an integer array of any shape."""
+    if np.ma.is_masked(data):
+        raise InputError(f"{name} has masked items, but every position must be known.")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"{name} must be an array of positions: {error}") from None
+    if array.dtype.kind not in "iuf":
+        raise InputError(
+            f"{name} must hold integer positions, not {array.dtype} values. "
+            "Number labels from 0 first, as numpy.unique(..., return_inverse=True) does."
+        )
+    if array.dtype.kind == "f":
+        whole = (np.abs(array) < np.float64(2**53)) & (array == np.trunc(array))
+        if not whole.all():
+            raise InputError(f"{name} holds {array[~whole].flat[0]}, which is no whole position.")
+        array = array.astype(np.int64)
+    if array.size and array.min() < 0:
+        raise InputError(f"{name} holds the negative position {array.min()}. Positions start at 0.")
+    if array.size and size is not None and array.max() >= size:
+        raise InputError(
+            f"{name} holds the position {array.max()}, but the last one is {size - 1}. "
+            "Positions start at 0."
+        )
+    return array
