@@ -1,1 +1,34 @@
+"""Fast matrix completion with graphs on the rows and columns. Start with `complete`."""
+
+from fastgmc import graphs, kernels
+from fastgmc.api import complete
+from fastgmc.completion import Completion
+from fastgmc.config import show_config
+from fastgmc.errors import (
+    BackendError,
+    DivergenceError,
+    FastGMCError,
+    InputError,
+    InputWarning,
+    TooLargeError,
+)
+from fastgmc.methods.sgmc.options import SGMC
+from fastgmc.monitor import Record
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "SGMC",
+    "BackendError",
+    "Completion",
+    "DivergenceError",
+    "FastGMCError",
+    "InputError",
+    "InputWarning",
+    "Record",
+    "TooLargeError",
+    "complete",
+    "graphs",
+    "kernels",
+    "show_config",
+]

@@ -287,3 +287,12 @@ def combine(real a, const real[::1] x, real b, const real[::1] y, real[::1] out)
     with nogil:
         for i in range(out.shape[0]):
             out[i] = a * x[i] + b * y[i]
+
+
+def damp(const real[:, ::1] x, const real[::1] rows, const real[::1] cols, real[:, ::1] out):
+    """out = x / (1 + outer(rows, cols))."""
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                out[i, j] = x[i, j] / (<real>1 + rows[i] * cols[j])

@@ -9,8 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from fastgmc.graphs.adjacency import read_graph
 from fastgmc.graphs.eigensolver import lowest_pairs
 from fastgmc.inputs.checks import whole_number
-from fastgmc.kernels.cpu import CpuBackend
-from fastgmc.kernels.threads import default_thread_count
+from fastgmc.kernels.cpu import CpuBackend, host_backend
 
 EXACT = 1e-10
 
@@ -66,7 +65,9 @@ def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     adjacency = read_graph(graph, "graph")
     size = adjacency.shape[0]
     count = size if k is None else whole_number(k, "k", low=1, high=size)
-    return lowest_spectrum(adjacency, count, default_thread_count())
+    host = host_backend()
+    with host.running():
+        return lowest_spectrum(host, adjacency, count)
 
 
 def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
@@ -74,12 +75,11 @@ def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
 
 
 def lowest_spectrum(
-    adjacency: sparse.csr_array, count: int, n_threads: int, tol: float = EXACT
+    host: CpuBackend, adjacency: sparse.csr_array, count: int, tol: float = EXACT
 ) -> tuple[np.ndarray, np.ndarray]:
     """`spectrum` of a checked adjacency matrix."""
-    backend = CpuBackend("cython", np.dtype(np.float64), n_threads)
     size = adjacency.shape[0]
-    backend.require_memory(6 * 8 * size * count, f"{count:,} eigenvectors on {size:,} nodes")
+    host.require_memory(6 * 8 * size * count, f"{count:,} eigenvectors on {size:,} nodes")
     component, sizes = components_by_size(adjacency)
     values, vectors = np.zeros(count), np.zeros((size, count))
     n_null = min(count, len(sizes))
@@ -89,14 +89,11 @@ def lowest_spectrum(
 
     matrix, found = laplacian_of(adjacency), []
     members = np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1])
-    with backend.running():
-        for nodes in members[: np.count_nonzero(sizes > 1)]:
-            block = matrix[nodes][:, nodes]
-            scale = block.diagonal().max()
-            lows, modes = lowest_pairs(
-                backend, block / scale, min(count - n_null, len(nodes) - 1), tol
-            )
-            found += [(low * scale, nodes, mode) for low, mode in zip(lows, modes.T, strict=True)]
+    for nodes in members[: np.count_nonzero(sizes > 1)]:
+        block = matrix[nodes][:, nodes]
+        scale = block.diagonal().max()
+        lows, modes = lowest_pairs(host, block / scale, min(count - n_null, len(nodes) - 1), tol)
+        found += [(low * scale, nodes, mode) for low, mode in zip(lows, modes.T, strict=True)]
     found.sort(key=lambda pair: pair[0])
     for column, (value, nodes, mode) in zip(range(n_null, count), found, strict=False):
         values[column] = max(value, 0)

@@ -1,0 +1,1 @@
+"""Check what callers pass in, and convert it once."""

@@ -41,6 +41,12 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def read_seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes((random_state or np.random.default_rng()).bytes(8))
+    return whole_number(random_state, "random_state")
+
+
 def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 

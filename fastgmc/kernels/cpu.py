@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import pairwise
 from math import prod
 from types import ModuleType
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastgmc.kernels import compiled
-from fastgmc.kernels.threads import Team, single_threaded_blas
+from fastgmc.kernels.threads import Team, default_thread_count, single_threaded_blas
 from fastgmc.memory import require_memory
 
 ALIGNMENT = 64
@@ -27,10 +29,10 @@ STREAM_GRAIN = 200_000
 class CpuBackend:
     """`Backend` on NumPy arrays. The two CPU backends differ only in `kernels`."""
 
-    def __init__(self, name: str, dtype: np.dtype, n_threads: int) -> None:
+    def __init__(self, name: str, dtype: DTypeLike, team: Team) -> None:
         self.name = name
         self.dtype = np.dtype(dtype)
-        self.team = Team(n_threads)
+        self.team = team
         self.compiled = compiled.load(self.dtype.name)
         self.kernels: ModuleType = self.compiled
         self.lanes: int = self.compiled.lanes
@@ -101,7 +103,7 @@ class CpuBackend:
         shares = self.split(max(m, inner // 2, n), m * inner * n, BLAS_GRAIN)
         if len(shares) > 1 and inner // 2 > max(m, n):
             shares = self.split(inner, m * inner * n, BLAS_GRAIN)
-            product = sum(self.team.map(lambda s: a[:, s] @ b[s], shares))
+            product = reduce(np.add, self.team.map(lambda s: a[:, s] @ b[s], shares))
             out[...] = product if add_to is None else product + out
         else:
             whole = slice(None)
@@ -136,6 +138,17 @@ class CpuBackend:
         )
         return out
 
+    def damp(self, x: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        out = self.empty(*x.shape)
+        self.team.map(
+            lambda s: self.compiled.damp(x[s], rows[s], cols, out[s]), self.split(len(x), x.size)
+        )
+        return out
+
+    def column_squares(self, x: np.ndarray) -> np.ndarray:
+        shares = self.split(len(x), x.size)
+        return reduce(np.add, self.team.map(lambda s: np.einsum("ij,ij->j", x[s], x[s]), shares))
+
     def transpose(self, array: np.ndarray) -> np.ndarray:
         out = self.empty(*array.T.shape)
 
@@ -165,8 +178,15 @@ class CpuBackend:
 
     def split(self, length: int, work: int, grain: int = STREAM_GRAIN) -> list[slice]:
         """Equal ranges, one for each thread that the work can keep busy."""
+        if work < 2 * grain:
+            return [slice(None)]
         parts = self.shares(work, grain)
         return [slice(length * k // parts, length * (k + 1) // parts) for k in range(parts)]
+
+
+def host_backend(n_threads: int | None = None) -> CpuBackend:
+    """Float64 on the compiled kernels, for work outside the main loop of a fit."""
+    return CpuBackend("cython", np.float64, Team(n_threads or default_thread_count()))
 
 
 def _address(array: np.ndarray) -> int:
@@ -175,6 +195,8 @@ def _address(array: np.ndarray) -> int:
 
 def balanced_ranges(work_before: np.ndarray, parts: int) -> list[tuple[int, int]]:
     """Ranges of rows with near-equal work, given the work before each row and in all."""
+    if parts == 1:
+        return [(0, len(work_before) - 1)]
     cuts = work_before.searchsorted([work_before[-1] * k // parts for k in range(1, parts)])
     return list(pairwise([0, *cuts.tolist(), len(work_before) - 1]))
 

@@ -73,6 +73,12 @@ class Backend(Protocol):
     def combine(self, a: float, x: Array, b: float, y: Array, out: Array | None = None) -> Array:
         """``a * x + b * y``. `out` must be contiguous, and may be `x` or `y`."""
 
+    def damp(self, x: Array, rows: Array, cols: Array) -> Array:
+        """``x / (1 + outer(rows, cols))``."""
+
+    def column_squares(self, x: Array) -> Array:
+        """The sum of squares of each column."""
+
     def transpose(self, array: Array) -> Array:
         """A contiguous copy of ``array.T``."""
 

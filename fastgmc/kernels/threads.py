@@ -101,7 +101,7 @@ def _run_next(jobs: SimpleQueue[Any]) -> bool:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def blas_libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be found)
 
     return ThreadpoolController().select(user_api="blas")
@@ -119,7 +119,7 @@ class _BlasLimit:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._holders:
-                self._limit = _blas().limit(limits=1)
+                self._limit = blas_libraries().limit(limits=1)
             self._holders.append(threading.get_ident())
         try:
             yield

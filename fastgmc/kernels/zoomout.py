@@ -18,10 +18,12 @@ that place, or 0, and a last row holds each lane's sum.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import is_sequence, non_negative, whole_number
 from fastgmc.kernels.protocol import Array, Backend, PackedEntries, Scalar
 
 STAIR_WIDTH = 256  # narrower products than this lose more in BLAS than their zeros save
@@ -33,6 +35,29 @@ class Level(NamedTuple):
     p: int
     q: int
     weight: float
+
+
+def read_levels(levels: Any, name: str) -> tuple[Level, ...]:
+    """Check a caller's list of (p, q, weight)."""
+    if not is_sequence(levels) or not all(is_sequence(x) and len(x) == 3 for x in levels):
+        raise InputError(f"{name} must be a list of (p, q, weight) levels, not {levels!r}.")
+    checked = tuple(
+        Level(
+            whole_number(p, f"p in {name}", low=1),
+            whole_number(q, f"q in {name}", low=1),
+            non_negative(weight, f"A weight in {name}"),
+        )
+        for p, q, weight in levels
+    )
+    for lower, upper in pairwise(checked):
+        if lower.p > upper.p or lower.q > upper.q:
+            raise InputError(
+                f"The levels in {name} must be nested, from the smallest up, "
+                f"but {upper[:2]} follows {lower[:2]}."
+            )
+    if not any(level.weight for level in checked):
+        raise InputError(f"{name} needs at least one level with a weight above 0.")
+    return checked
 
 
 class ZoomoutResult(NamedTuple):

@@ -1,0 +1,1 @@
+"""Spectral geometric matrix completion. Start with objective.py, then descent.py."""

@@ -19,6 +19,7 @@ import numpy as np
 
 from fastgmc.kernels.protocol import Array, Backend, PackedEntries, Scalar, SparseOperator
 from fastgmc.kernels.zoomout import Level, Zoomout
+from fastgmc.methods.sgmc.levels import weight_containing
 
 Point = dict[str, Array]
 """The variables, under the paper's names: "P" holds A, "C" holds C and "Q" holds B."""
@@ -28,6 +29,8 @@ Point = dict[str, Array]
 class Side:
     """The graph and the weights of the rows, or of the columns."""
 
+    load: Array
+    """How hard each node is pulled: its share of observed entries, plus its Dirichlet weight."""
     laplacian: SparseOperator | None = None
     dirichlet: float = 0.0
     diagonalization: float = 0.0
@@ -116,7 +119,6 @@ class Objective:
         self,
         backend: Backend,
         entries: PackedEntries,
-        shape: tuple[int, int],
         levels: list[Level],
         sides: tuple[Side, Side],
         train: str,
@@ -124,9 +126,14 @@ class Objective:
         self.backend, self.entries, self.sides, self.train = backend, entries, sides, train
         p, q, weight = levels[-1]
         self.zoomout = None if len(levels) == 1 and weight == 1 else Zoomout(backend, levels)
+        shape = len(sides[0].load), len(sides[1].load)
         self.form_estimate = _forming_estimate_is_cheaper(shape, (p, q), sides, train, self.zoomout)
+        self._mean_load = float(sides[0].load.mean() + sides[1].load.mean()) / 2
         self._counting = backend.array(np.arange(max(p, q)))
         self._bases: dict[str, _Basis] = {}
+        # The total weight of the levels that contain each row of C, and each column.
+        self._row_weights = backend.array(weight_containing(levels, axis=0))
+        self._col_weights = backend.array(weight_containing(levels, axis=1))
 
     def __call__(self, point: Point) -> Evaluation:
         rows, core, cols = self._basis("P", point), point["C"], self._basis("Q", point)
@@ -144,6 +151,18 @@ class Objective:
             value += self._orthogonality(basis, gradient)
 
         return Evaluation(point, float(value), gradient.finish(rows, core, cols), left, right)
+
+    def stiffness(self, point: Point) -> dict[str, tuple[Array, Array]]:
+        """A rough diagonal of the Hessian: for each variable, two vectors to multiply out."""
+        rows, cols = self.sides
+        a, b = (self.backend.column_squares(point[name]) for name in "PQ")
+        core = point["C"] ** 2
+        row_weights, col_weights = self._row_weights, self._col_weights
+        return {
+            "P": (rows.load, 2 * row_weights * (core @ b)),
+            "C": (2 * self._mean_load * row_weights**0.5 * a, col_weights**0.5 * b),
+            "Q": (cols.load, 2 * col_weights * (a @ core)),
+        }
 
     def _basis(self, name: str, point: Point) -> _Basis:
         """A basis that is not trained keeps its products from one call to the next."""

@@ -1,0 +1,105 @@
+"""The one form in which methods see the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError, warn
+from fastgmc.inputs.checks import is_sequence, real_array
+
+Range = tuple[float, float]
+
+PILE_SHARE = 0.005  # of the values, and at least PILE_COUNT, must sit on a bound
+PILE_COUNT = 3
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Distinct entries, sorted by row and then column: int32 positions, finite float64 values."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def density(self) -> float:
+        return len(self) / (self.shape[0] * self.shape[1])
+
+    def index(self, axis: int) -> np.ndarray:
+        return (self.rows, self.cols)[axis]
+
+    def counts(self, axis: int) -> np.ndarray:
+        """The number of entries in each row (axis 0) or column (axis 1)."""
+        return np.bincount(self.index(axis), minlength=self.shape[axis])
+
+    def subset(self, keep: np.ndarray) -> "Observations":
+        return Observations(self.rows[keep], self.cols[keep], self.values[keep], self.shape)
+
+    def coo(self, values: np.ndarray) -> sparse.coo_array:
+        """A matrix with these values in the observed places."""
+        return sparse.coo_array((values, (self.rows, self.cols)), self.shape)
+
+    def csr(self, values: np.ndarray) -> sparse.csr_array:
+        starts = self.rows.searchsorted(np.arange(self.shape[0] + 1, dtype=np.int32))
+        starts = starts.astype(sparse.get_index_dtype(maxval=len(self)))
+        return sparse.csr_array((values, self.cols, starts), self.shape)
+
+
+def flat_positions(rows: np.ndarray, cols: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return rows.astype(np.int64) * shape[1] + cols.astype(np.int64, copy=False)
+
+
+def sort_and_merge(raw: Observations, duplicates: str) -> Observations:
+    """Put entries in order, in arrays of our own, and resolve repeated positions."""
+    matrix = raw.coo(raw.values).tocsr()
+    if matrix.nnz == len(raw):  # else SciPy has summed the repeats
+        rows = np.repeat(np.arange(raw.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+        return Observations(rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape)
+
+    keys = flat_positions(raw.rows, raw.cols, raw.shape)
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    counts = np.diff(firsts, append=len(raw))
+    example = order[firsts[np.argmax(counts > 1)]]
+    found = (
+        f"observed repeats {np.count_nonzero(counts > 1):,} position(s), "
+        f"such as ({raw.rows[example]}, {raw.cols[example]})"
+    )
+    if duplicates == "error":
+        raise InputError(f'{found}. Remove the repeats, or pass duplicates="mean" or "last".')
+    merged = raw.subset(order[firsts + counts - 1])
+    if duplicates == "mean":
+        warn(f'{found}; their values were averaged. duplicates="last" keeps the last instead.')
+        shares = raw.values[order] / np.repeat(counts, counts)
+        return Observations(merged.rows, merged.cols, np.add.reduceat(shares, firsts), raw.shape)
+    return merged
+
+
+def read_value_range(value_range: Any, values: np.ndarray) -> Range:
+    """The bounds for predictions; infinite where there is none."""
+    if value_range is None:
+        return -np.inf, np.inf
+    if isinstance(value_range, str) and value_range == "auto":
+        pile = max(PILE_COUNT, PILE_SHARE * len(values))
+        low, high = (
+            float(extreme) if np.count_nonzero(values == extreme) >= pile else unbounded
+            for extreme, unbounded in ((values.min(), -np.inf), (values.max(), np.inf))
+        )
+        return low, high
+    if is_sequence(value_range) and len(value_range) == 2:
+        given = [
+            unbounded if bound is None else bound
+            for bound, unbounded in zip(value_range, (-np.inf, np.inf), strict=True)
+        ]
+        bounds = real_array(given, "value_range")
+        if bounds.ndim == 1 and bounds[0] < bounds[1]:
+            return float(bounds[0]), float(bounds[1])
+    raise InputError(
+        f'value_range must be "auto", None or (low, high) with low < high, not {value_range!r}.'
+    )

@@ -1,0 +1,41 @@
+"""Read the `validation` argument."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import one_of, positions, real_array
+from fastgmc.inputs.matrix import is_triplets
+from fastgmc.inputs.observations import Observations, flat_positions
+
+PATTERNS = ("auto", "entries", "blocks", "rows", "cols")
+
+
+def read_validation(validation: Any, observed: Any, data: Observations) -> str | np.ndarray:
+    """A pattern's name, or for each entry of `data` whether the caller's mask holds it out."""
+    if isinstance(validation, str) or validation is None:
+        return one_of(validation, "validation", PATTERNS)
+    mask = validation if sparse.issparse(validation) else real_array(validation, "validation")
+    marks = mask.tocoo().data if sparse.issparse(mask) else mask
+    if marks.dtype != bool and not np.isin(marks, (0, 1)).all():
+        raise InputError("validation must be a name, or a mask of True and False (or 1 and 0).")
+    if mask.shape == data.shape:
+        rows, cols = mask.nonzero()
+    elif is_triplets(observed) and mask.shape == np.shape(observed[0]):
+        rows, cols = (positions(index, "observed")[mask != 0] for index in observed[:2])
+    else:
+        raise InputError(
+            f"validation has shape {mask.shape}. A mask needs the matrix's shape, {data.shape}, "
+            "or one item per entry of (rows, cols, values)."
+        )
+    held = np.isin(
+        flat_positions(data.rows, data.cols, data.shape), flat_positions(rows, cols, data.shape)
+    )
+    if held.all() or not held.any():
+        raise InputError(
+            f"validation holds out {'all' if held.any() else 'none'} of the observed entries. "
+            "It must be True for some of them, and False for the rest."
+        )
+    return held

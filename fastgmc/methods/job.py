@@ -1,0 +1,81 @@
+"""What `complete` hands to a method, and what it gets back."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from fastgmc.graphs.adjacency import Graphs
+from fastgmc.inputs.observations import Observations, Range
+from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.kernels.protocol import Backend
+from fastgmc.methods.holdout import hold_out
+from fastgmc.monitor import Monitor, Record
+
+
+class Stream(IntEnum):
+    """Each use of randomness has its own stream, so that skipping one does not shift another."""
+
+    HOLDOUT = 0
+    OFFSETS = 1
+    ROW_BASIS = 2
+    COL_BASIS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Observations
+    graphs: Graphs
+    value_range: Range
+    validation: str | np.ndarray
+    backend: Backend
+    host: CpuBackend
+    """Float64 on the CPU, for the work around the main loop."""
+    seed: int
+    monitor: Monitor
+
+    def rng(self, stream: Stream) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream])
+
+    def split(self, fraction: float) -> tuple[Observations, Observations | None]:
+        """The entries to train on, and those held out."""
+        held = hold_out(self.data, self.graphs, self.validation, fraction, self.rng(Stream.HOLDOUT))
+        return (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
+
+
+@dataclass(frozen=True)
+class Model:
+    """The estimate ``row_offsets[:, None] + col_offsets + left @ right.T``, in float64."""
+
+    row_offsets: np.ndarray
+    col_offsets: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+    def at(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        estimate = host.sampled_product(rows, cols, self.left, self.right)
+        estimate += self.row_offsets[rows]
+        estimate += self.col_offsets[cols]
+        return estimate
+
+    def with_average_node(self) -> "Model":
+        """The model with one more row and column: the average of the others."""
+        parts = (self.row_offsets, self.col_offsets, self.left, self.right)
+        return Model(*(np.concatenate([part, part.mean(axis=0, keepdims=True)]) for part in parts))
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    method: Any
+    """Options that give this model again, with nothing left to choose."""
+    history: tuple[Record, ...]
+    n_iter: int
+    converged: bool
+
+
+def root_mean_square(values: np.ndarray) -> float:
+    """Safe from overflow and underflow at any scale."""
+    largest = float(max(values.max(), -values.min()))
+    return largest * float(np.sqrt(np.mean(np.square(values / largest)))) if largest else 0.0

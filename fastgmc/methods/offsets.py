@@ -1,0 +1,105 @@
+"""Row and column offsets, smoothed on the graphs, with no setting to choose.
+
+The model is ``M[i, j] = level + row[i] + col[j] + noise``. Each side's offsets have a normal
+prior with precision ``ridge * I + strength * L``, relative to the noise. Both weights climb
+the marginal likelihood by fixed-point (Fellner-Schall) updates, so a useless graph is ignored.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.graphs.adjacency import Graphs
+from fastgmc.graphs.smoothing import Smoother
+from fastgmc.graphs.spectral import laplacian_of
+from fastgmc.inputs.observations import Observations
+from fastgmc.kernels.cpu import CpuBackend
+
+ROUNDS = 12
+PROBES = 7  # random vectors for the traces; with the offsets they fill one SIMD vector
+WEIGHT_RANGE = (1e-6, 1e8)
+MAX_SMOOTHING = 1e4  # strength / ridge; beyond it the solves slow down for no gain
+
+
+def fit_offsets(
+    backend: CpuBackend,
+    data: Observations,
+    values: np.ndarray,
+    graphs: Graphs,
+    rng: np.random.Generator,
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The level and the offsets of `values`, which have unit variance and `data`'s positions."""
+    pattern = data.csr(np.ones(len(data)))
+    patterns = (pattern, pattern.T)
+    sums = [np.bincount(data.index(axis), values, data.shape[axis]) for axis in (0, 1)]
+    sides = [_Side(backend, data.counts(axis), graphs[axis], rng) for axis in (0, 1)]
+    squares, level, noise = float(values @ values), 0.0, 1.0
+    for _ in range(ROUNDS):
+        for axis, side in enumerate(sides):
+            other = sides[1 - axis]
+            rest = level + other.offsets
+            targets = sums[axis] - patterns[axis] @ rest
+            side.fit(targets)
+            # The sum of squared residuals, from the sums that are at hand.
+            unexplained = squares + rest @ (other.counts * rest - 2 * sums[1 - axis])
+            unexplained += side.offsets @ (side.counts * side.offsets - 2 * targets)
+            level += side.centre()
+        noise = max(unexplained, 0) / max(1, len(data) - sum(side.freedom for side in sides))
+        for side in sides:
+            side.learn_weights(noise)
+    return level, sides[0].offsets, sides[1].offsets
+
+
+class _Side:
+    def __init__(
+        self,
+        backend: CpuBackend,
+        counts: np.ndarray,
+        graph: sparse.csr_array | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.counts = counts.astype(float)
+        self.offsets = np.zeros(len(counts))
+        self.ridge = self.strength = 2.0
+        self.smoother = None if graph is None else Smoother(backend, laplacian_of(graph))
+        if self.smoother:
+            self.probes = rng.choice([-1.0, 1.0], (len(counts), PROBES))
+            self.solved = np.zeros((len(counts), 1 + PROBES))
+            self.smoothed = np.zeros_like(self.probes)
+
+    def fit(self, targets: np.ndarray) -> None:
+        """The offsets, their degrees of freedom, and the ridge's part of those."""
+        anchor = self.counts + self.ridge
+        if not self.smoother:
+            self.offsets = targets / anchor
+            self.freedom = self.ridge_freedom = float(np.sum(self.counts / anchor))
+            return
+        solve, ones = self.smoother.solve, np.ones(len(anchor))
+        rhs = np.column_stack([targets, self.probes])
+        self.solved = solve(anchor, self.strength, rhs, self.solved, 3e-3, 30)
+        self.smoothed = solve(ones, self.strength / self.ridge, self.probes, self.smoothed, 1e-2, 30)
+        self.offsets = self.solved[:, 0].copy()
+        influence = self.counts[:, None] * self.solved[:, 1:] / PROBES
+        self.freedom = float(np.vdot(influence, self.probes))
+        self.ridge_freedom = float(np.vdot(influence, self.smoothed))
+
+    def centre(self) -> float:
+        """Hand the offsets' mean to the level, which has no prior."""
+        mean = float(self.offsets.mean())
+        self.offsets -= mean
+        return mean
+
+    def learn_weights(self, noise: float) -> None:
+        offsets = self.offsets
+        self.ridge = _updated(self.ridge, noise * self.ridge_freedom, offsets @ offsets)
+        if self.smoother:
+            roughness = offsets @ self.smoother.laplacian(offsets[:, None])[:, 0]
+            freedom = self.freedom - self.ridge_freedom
+            self.strength = _updated(self.strength, noise * freedom, roughness)
+            self.ridge = max(self.ridge, self.strength / MAX_SMOOTHING)
+
+
+def _updated(weight: float, expected: float, energy: float) -> float:
+    """``expected / energy``, at most tenfold from `weight`, as the traces are only estimates."""
+    if energy <= 1e-20:
+        return weight
+    return float(np.clip(np.clip(expected / energy, weight / 10, weight * 10), *WEIGHT_RANGE))

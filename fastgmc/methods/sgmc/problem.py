@@ -1,0 +1,199 @@
+"""One set of training entries, ready for any number of runs with settled options."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite, sqrt
+
+import numpy as np
+
+from fastgmc.errors import DivergenceError, InputError
+from fastgmc.graphs.smoothing import fill_unknown_nodes, neighbour_average
+from fastgmc.inputs.observations import Observations
+from fastgmc.kernels.protocol import PackedEntries, SparseOperator
+from fastgmc.kernels.zoomout import Level
+from fastgmc.methods.job import Job, Model, Stream
+from fastgmc.methods.sgmc.descent import Descent, Score, descend
+from fastgmc.methods.sgmc.levels import effective_levels
+from fastgmc.methods.sgmc.objective import Evaluation, Objective, Point, Side
+from fastgmc.methods.sgmc.options import SGMC
+from fastgmc.methods.sgmc.start import Geometry, PatternBasis, starting_core
+from fastgmc.methods.sgmc.steps import Accelerated, FixedStep, first_step
+from fastgmc.methods.standard import Baseline, fit_baseline, no_baseline
+
+LIVE_COPIES = 14  # of the variables during a run: points, gradients, momentum, packed factors
+BLOW_UP = 1e4  # a caller's fixed step has diverged once the objective rises this many times
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished descent. Its estimate is ``baseline + scale * A C B^T``."""
+
+    options: SGMC
+    descent: Descent
+    baseline: Baseline
+    scale: float
+
+
+class Problem:
+    def __init__(
+        self,
+        job: Job,
+        geometry: tuple[Geometry, Geometry],
+        data: Observations,
+        held: Observations | None = None,
+    ) -> None:
+        self.job, self.geometry, self.data, self.held = job, geometry, data, held
+        self.counts = data.counts(0), data.counts(1)
+        self._baselines: dict[bool, Baseline] = {}
+        self._pattern_bases: dict[tuple[int, int], np.ndarray] = {}
+        self._packed: dict[tuple[bool | None, float], PackedEntries] = {}
+
+    def run(self, options: SGMC) -> Run:
+        """Descend from the start, with options in which only the step may be unset."""
+        levels = effective_levels(options.zoomout, options.resolution, self.data.shape)
+        self._require_memory(levels[-1])
+        baseline = self._baseline(options)
+        scale = baseline.spread
+        if options.signal_norm:
+            scale *= sqrt(self.data.shape[0] * self.data.shape[1]) / options.signal_norm
+        objective = Objective(
+            self.job.backend,
+            self._entries(options, baseline, scale),
+            levels,
+            (self._side(options, levels, 0), self._side(options, levels, 1)),
+            options.train,
+        )
+        start = objective(self._start(options, levels[-1], baseline, scale))
+        step = options.learning_rate or first_step(objective, start)
+        if not isfinite(start.value + step):
+            raise InputError(
+                f"The objective overflows {self.job.backend.dtype}: the values or the weights "
+                'are too large. Use standardize=True, smaller weights or dtype="float64".'
+            )
+        validate = self._validator(options, baseline, scale) if self.held else None
+        limits = (validate, options.max_iter or 0, options.tol, self.job.monitor)
+
+        if options.optimizer == "accelerated":
+            descent = descend(objective, start, Accelerated(objective, step), *limits)
+            return Run(replace(options, learning_rate=step), descent, baseline, scale)
+        ceiling = BLOW_UP if options.learning_rate else 1.01
+        while True:
+            rule = FixedStep(objective, step, ceiling, floor=start.value / BLOW_UP)
+            try:
+                descent = descend(objective, start, rule, *limits)
+                return Run(replace(options, learning_rate=step), descent, baseline, scale)
+            except DivergenceError:
+                if options.learning_rate:
+                    raise
+                step /= 2
+
+    def model(self, run: Run) -> Model:
+        host = self.job.host
+        a, c, b = (host.array(self.job.backend.to_host(run.descent.point[name])) for name in "PCQ")
+        # C goes into whichever factor leaves the two narrower.
+        factors = [host.matmul(a, c), b] if c.shape[1] <= c.shape[0] else [a, host.matmul(b, c.T)]
+        if run.options.standardize:
+            factors = [
+                fill_unknown_nodes(host, side.graph, factor, counts > 0)
+                for side, factor, counts in zip(self.geometry, factors, self.counts, strict=True)
+            ]
+        left, right = (factor * sqrt(run.scale) for factor in factors)
+        return Model(run.baseline.row_offsets, run.baseline.col_offsets, left, right)
+
+    def _require_memory(self, top: Level) -> None:
+        (m, n), backend = self.data.shape, self.job.backend
+        numbers = LIVE_COPIES * ((m + n) * max(top.p, top.q) + top.p * top.q) + 3 * len(self.data)
+        backend.require_memory(
+            numbers * backend.dtype.itemsize,
+            f"SGMC at resolution {top.p:,} x {top.q:,} on {len(self.data):,} entries",
+        )
+
+    def _baseline(self, options: SGMC) -> Baseline:
+        if not options.standardize:
+            return no_baseline(self.data)
+        offsets = bool(options.offsets)
+        if offsets not in self._baselines:
+            graphs = self.geometry[0].graph, self.geometry[1].graph
+            self._baselines[offsets] = fit_baseline(self.job, self.data, graphs, offsets)
+        return self._baselines[offsets]
+
+    def _targets(self, baseline: Baseline, scale: float) -> np.ndarray:
+        return (self.data.values - baseline.at(self.data)) / scale
+
+    def _entries(self, options: SGMC, baseline: Baseline, scale: float) -> PackedEntries:
+        key = options.offsets, scale
+        if key not in self._packed:
+            self._packed.clear()
+            targets = self._targets(baseline, scale).astype(self.job.backend.dtype)
+            self._packed[key] = self.job.backend.entries(self.data.coo(targets))
+        return self._packed[key]
+
+    def _side(self, options: SGMC, levels: list[Level], axis: int) -> Side:
+        geometry, total = self.geometry[axis], sum(level.weight for level in levels)
+        # Standardised weights are relative to the data term, however many entries and levels it has.
+        unit = self.data.density * total if options.standardize else 1.0
+        on_graph = 0.0 if geometry.graph is None else unit
+        dirichlet = on_graph * options.dirichlet[axis]
+        load = self.counts[axis] / self.data.shape[1 - axis] + geometry.degree * dirichlet / total
+        return Side(
+            self.job.backend.array(load),
+            geometry.laplacian,
+            dirichlet,
+            on_graph * options.diagonalization[axis],
+            unit * options.orthogonality[axis],
+        )
+
+    def _start(self, options: SGMC, top: Level, baseline: Baseline, scale: float) -> Point:
+        a, b = self._basis(options, 0, top.p), self._basis(options, 1, top.q)
+        core = starting_core(
+            options.init, a, b, lambda: self.data.csr(self._targets(baseline, scale))
+        )
+        return dict(zip("PCQ", map(self.job.backend.array, (a, core, b)), strict=True))
+
+    def _basis(self, options: SGMC, axis: int, count: int) -> np.ndarray:
+        if not options.standardize:
+            return self.geometry[axis].paper_basis(count)
+        smooth = self.geometry[axis].smooth_basis(count) if options.basis == "graph" else None
+        if smooth is not None:
+            return smooth
+        if (axis, count) not in self._pattern_bases:
+            rng = self.job.rng(Stream.COL_BASIS if axis else Stream.ROW_BASIS)
+            self._pattern_bases[axis, count] = self._pattern(axis, count, rng)
+        return self._pattern_bases[axis, count]
+
+    @cached_property
+    def _pattern(self) -> PatternBasis:
+        return PatternBasis(self.job.host, self.data)
+
+    def _validator(
+        self, options: SGMC, baseline: Baseline, scale: float
+    ) -> Callable[[Evaluation], Score]:
+        assert self.held
+        backend, held = self.job.backend, self.held
+        rows, cols, offsets = backend.array(held.rows), backend.array(held.cols), baseline.at(held)
+        targets, low, high = (
+            backend.array((values - offsets) / scale) for values in (held.values, *self.job.value_range)
+        )
+        fills = self._fills if options.standardize else (None, None)
+
+        def validate(evaluation: Evaluation) -> Score:
+            factors = (
+                fill(factor) if fill else factor
+                for fill, factor in zip(fills, (evaluation.left, evaluation.right), strict=True)
+            )
+            errors = backend.sampled_product(rows, cols, *factors).clip(low, high) - targets
+            return Score(scale * sqrt(float(backend.dot(errors, errors)) / len(held)), errors)
+
+        return validate
+
+    @cached_property
+    def _fills(self) -> list[SparseOperator | None]:
+        """Held-out entries of empty rows are judged as the model will predict them."""
+        assert self.held
+        return [
+            self.job.backend.sparse(neighbour_average(side.graph, counts > 0))
+            if side.graph is not None and not counts[self.held.index(axis)].all()
+            else None
+            for axis, (side, counts) in enumerate(zip(self.geometry, self.counts, strict=True))
+        ]

@@ -1,0 +1,184 @@
+"""Choose the options that the caller left unset, on held-out entries.
+
+A few presets cover the kinds of data; the best then climbs one option at a time.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastgmc.errors import DivergenceError
+from fastgmc.kernels.zoomout import Level
+from fastgmc.methods.sgmc.descent import Score
+from fastgmc.methods.sgmc.levels import effective_levels
+from fastgmc.methods.sgmc.options import SGMC
+from fastgmc.methods.sgmc.problem import Problem, Run
+
+Choice = dict[str, Any]
+
+# "focus" is the weight of the last zoomout level, against 1 for each of the others.
+LADDERS: dict[str, list[Any]] = {
+    "resolution": [2, 4, 8, 16, 32, 64, 128, 256],
+    "focus": [1.0, 8.0, 500.0, None],
+    "row_dirichlet": [0.0, 0.003, 0.03, 0.3, 1.5, 8.0, 40.0],
+    "col_dirichlet": [0.0, 0.003, 0.03, 0.3, 1.5, 8.0, 40.0],
+    "signal_norm": [10.0, 40.0, 200.0, 1000.0, 10000.0],
+    "basis": ["pattern", "graph"],
+    "offsets": [True, False],
+}
+_COMMON = {"focus": 8.0, "row_dirichlet": 0.3, "col_dirichlet": 0.3, "offsets": True}
+RATINGS = _COMMON | {"basis": "pattern", "resolution": 64, "signal_norm": 40.0}
+SMOOTH = _COMMON | {"basis": "graph", "resolution": 16, "signal_norm": 1000.0, "offsets": False}
+LOW_RANK = _COMMON | {"basis": "pattern", "resolution": 16, "signal_norm": 1000.0}
+
+N_LEVELS = 4
+TRIAL_STEPS = 200
+MAX_TRIALS, MIN_TRIALS = 30, 6
+WORK_BUDGET = 3e10  # entries and nodes, times resolution, times steps: some tens of seconds
+WORTHWHILE, WORTH_WIDTH = 0.001, 0.006  # the least gains in mean squared error
+SOLVED = 1e-3  # of the first validation error
+
+
+class Search:
+    def __init__(self, problem: Problem, options: SGMC, optional_zoomout: bool) -> None:
+        """With `optional_zoomout`, ``zoomout="auto"`` may also settle on a single level."""
+        self.problem, self.options = problem, options
+        self.ladders = LADDERS if optional_zoomout else LADDERS | {"focus": LADDERS["focus"][:-1]}
+        self.presets = [
+            preset | {"focus": None} if optional_zoomout else preset
+            for preset in (RATINGS, SMOOTH, LOW_RANK)
+        ]
+        self.tried: set[SGMC] = set()
+        self.work = 0
+        self.best: Run | None = None
+        self.choice = self.presets[0]
+        self.divergence: DivergenceError | None = None
+
+    def run(self) -> Run:
+        """The best run, carried on to its end."""
+        settled = {self.settle(choice) for choice in self._neighbourhood()}
+        if len(settled) == 1 or not self.problem.held:
+            return self.problem.run(self.settle(self.presets[1]))
+        for preset in self.presets:
+            self._improves(preset)
+        while any([self._climb(name) for name in self.ladders]):  # noqa: C419 (climb them all)
+            pass
+        if self.best is None:
+            assert self.divergence
+            raise self.divergence
+        final = self.settle(self.choice)
+        finished = self.best.descent.converged or final.max_iter == self.best.options.max_iter
+        if finished or self.problem.job.monitor.stopped:
+            return self.best
+        return self.problem.run(final)
+
+    def settle(self, choice: Choice) -> SGMC:
+        """The caller's options, with those that are unset taken from `choice`."""
+        options, shape = self.options, self.problem.data.shape
+        corner = options.init[1:] if isinstance(options.init, tuple) else (1, 1)
+        resolution = options.resolution or tuple(
+            max(least, size)
+            for least, size in zip(
+                corner,
+                options.last_level or [min(choice["resolution"], size) for size in shape],
+                strict=True,
+            )
+        )
+        zoomout = options.zoomout
+        if zoomout == "auto":
+            zoomout = choice["focus"] and _even_levels(resolution, choice["focus"])
+        standard = options.standardize
+        has_graph = any(side.graph is not None for side in self.problem.geometry)
+        chosen = {
+            "dirichlet": self._dirichlet(choice, effective_levels(zoomout, resolution, shape)),
+            "init": "zero" if standard and "C" in options.train else "identity",
+            "max_iter": 20_000 if options.optimizer == "gd" else 2_000,
+            "offsets": standard and choice["offsets"],
+            "basis": "graph" if not standard else choice["basis"] if has_graph else "pattern",
+            "signal_norm": choice["signal_norm"] if standard else None,
+        }
+        unset = {name: value for name, value in chosen.items() if getattr(options, name) is None}
+        return replace(options, resolution=resolution, zoomout=zoomout, **unset)
+
+    def _dirichlet(self, choice: Choice, levels: list[Level]) -> list[float]:
+        weights = []
+        for side, name in zip(self.problem.geometry, ("row_dirichlet", "col_dirichlet"), strict=True):
+            weight = 0.0 if side.graph is None else choice[name]
+            if weight and not self.options.standardize:  # the ladder is in standardised units
+                total = sum(level.weight for level in levels)
+                weight *= self.problem.data.density * total / (side.degree.mean() or 1.0)
+            weights.append(weight)
+        return weights
+
+    def _neighbourhood(self) -> list[Choice]:
+        return [
+            self.choice | {name: value}
+            for name, ladder in self.ladders.items()
+            for value in (ladder[0], ladder[-1])
+        ]
+
+    def _climb(self, name: str) -> bool:
+        """Move one option up its ladder, or else down, for as long as that helps."""
+        ladder = self.ladders[name]
+        origin = ladder.index(self.choice[name])
+        for rungs in (ladder[origin + 1 :], ladder[:origin][::-1]):
+            for value in rungs:
+                candidate = self.choice | {name: value}
+                if self.settle(candidate) != self.settle(self.choice) and not self._improves(candidate):
+                    break
+            if self.choice[name] != ladder[origin]:
+                return True
+        return False
+
+    def _improves(self, choice: Choice) -> bool:
+        options = self.settle(choice)
+        if options in self.tried or self._finished():
+            return False
+        self.tried.add(options)
+        if options.optimizer == "accelerated":
+            options = replace(options, max_iter=min(TRIAL_STEPS, options.max_iter or 0))
+        try:
+            run = self.problem.run(options)
+        except DivergenceError as error:  # the caller's step may suit other candidates
+            self.divergence = error
+            return False
+        data = self.problem.data
+        width = max(options.resolution)
+        self.work += len(run.descent.history) * width * (len(data) + sum(data.shape) * width // 8)
+        if self.best and not self._clearly_better(run, self.best):
+            return False
+        self.best, self.choice = run, choice
+        return True
+
+    def _clearly_better(self, run: Run, best: Run) -> bool:
+        """Whether the gain is more than chance on these entries, and worth a wider model."""
+        new, old = (self.problem.job.backend.to_host(_score(r).errors) for r in (run, best))
+        gains = old.astype(float) ** 2 - (new * np.float64(run.scale / best.scale)) ** 2
+        wider = max(run.options.resolution) > max(best.options.resolution)
+        least = (WORTH_WIDTH if wider else WORTHWHILE) * np.mean(old.astype(float) ** 2)
+        return bool(gains.mean() > max(least, gains.std() / np.sqrt(len(gains))))
+
+    def _finished(self) -> bool:
+        if self.best is None:
+            return False
+        count = len(self.tried)
+        return (
+            self.problem.job.monitor.stopped
+            or count >= MAX_TRIALS
+            or (count >= MIN_TRIALS and self.work > WORK_BUDGET)
+            or _score(self.best).rmse <= SOLVED * self.best.baseline.spread
+        )
+
+
+def _score(run: Run) -> Score:
+    assert run.descent.score
+    return run.descent.score
+
+
+def _even_levels(resolution: tuple[int, ...], focus: float) -> tuple[Level, ...]:
+    p, q = resolution
+    return tuple(
+        Level(-(-p * k // N_LEVELS), -(-q * k // N_LEVELS), focus if k == N_LEVELS else 1.0)
+        for k in range(1, N_LEVELS + 1)
+    )

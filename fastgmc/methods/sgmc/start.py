@@ -1,0 +1,111 @@
+"""Where descent starts: the bases A and B, and the functional map C."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from fastgmc.graphs.spectral import EXACT, components_by_size, laplacian_of, lowest_spectrum
+from fastgmc.inputs.observations import Observations
+from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.methods.job import Job
+
+ROUGH = 1e-2  # a start needs no more accurate eigenvectors than this
+SHARED_COUNT = 32  # eigenvectors computed at once for all smaller resolutions
+POWER_STEPS = 4
+NEGLIGIBLE = 1e-18  # products of smaller entries are float32 denormals, which are slow
+
+
+class Geometry:
+    """One side's graph, with what every run needs of it computed once."""
+
+    def __init__(self, job: Job, graph: sparse.csr_array | None, size: int) -> None:
+        self.host, self.graph, self.size = job.host, graph, size
+        self.laplacian = None if graph is None else job.backend.sparse(laplacian_of(graph))
+        self.degree = np.zeros(size) if graph is None else graph.sum(axis=1)
+        self._bases: dict[tuple[int, float], np.ndarray] = {}
+
+    def paper_basis(self, count: int) -> np.ndarray:
+        """The lowest eigenvectors or, with no graph, the first columns of the identity."""
+        if self.graph is None:
+            return np.eye(self.size, count)
+        return self._eigenvectors(self.graph, count, EXACT)
+
+    def smooth_basis(self, count: int) -> np.ndarray | None:
+        """The lowest eigenvectors of the components large enough to deserve one, if any are."""
+        if self.graph is None:
+            return None
+        computed = min(self.size, max(count, SHARED_COUNT))
+        component, sizes = components_by_size(self.graph)
+        kept = sizes[component] >= max(2, self.size / (4 * computed))
+        if kept.all():
+            return self._eigenvectors(self.graph, computed, ROUGH)[:, :count]
+        n_kept = int(np.count_nonzero(kept))
+        if n_kept <= count:
+            return None
+        basis = np.zeros((self.size, count))
+        subgraph = self.graph[kept][:, kept]
+        basis[kept] = self._eigenvectors(subgraph, min(computed, n_kept), ROUGH)[:, :count]
+        return _without_dust(_constant_first(basis))
+
+    def _eigenvectors(self, graph: sparse.csr_array, count: int, tol: float) -> np.ndarray:
+        if (count, tol) not in self._bases:
+            vectors = lowest_spectrum(self.host, graph, count, tol)[1]
+            self._bases[count, tol] = _without_dust(vectors)
+        return self._bases[count, tol]
+
+
+class PatternBasis:
+    """Leading singular vectors of which entries are observed.
+
+    Who rated what says much about taste. Where the pattern is random, this is a seeded
+    orthonormal basis, which overfits less than the singular vectors of the values.
+    """
+
+    def __init__(self, host: CpuBackend, data: Observations) -> None:
+        backend = CpuBackend("cython", np.float32, host.team)
+        self.shape = data.shape
+        by_row = data.csr(np.ones(len(data), np.float32))
+        self.spread = [backend.sparse(matrix) for matrix in (by_row, by_row.T.tocsr())]
+        # Unscaled, the vectors would describe little but the fullest rows and columns.
+        self.scales = [
+            (1 / np.sqrt(1 + data.counts(axis), dtype=np.float32))[:, None] for axis in (0, 1)
+        ]
+
+    def __call__(self, axis: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        own, other = self.scales[axis], self.scales[1 - axis]
+        block = rng.standard_normal((self.shape[axis], count), np.float32)
+        for _ in range(POWER_STEPS):
+            image = own * self.spread[axis](other * self.spread[1 - axis](own * block))
+            # The shift keeps the seeded directions where the pattern has too low a rank.
+            shift = 1e-4 * np.linalg.norm(image[:, 0]) / np.linalg.norm(block[:, 0])
+            block = _orthonormal(image + shift * block)
+        return _without_dust(_constant_first(block.astype(np.float64)))
+
+
+def starting_core(
+    init: Any, a: np.ndarray, b: np.ndarray, observed: Callable[[], sparse.csr_array]
+) -> np.ndarray:
+    core = np.zeros((a.shape[1], b.shape[1]))
+    if init == "identity":
+        np.fill_diagonal(core, 1)
+    elif init != "zero":
+        p, q = (1, 1) if init == "projection" else init[1:]
+        core[:p, :q] = a[:, :p].T @ (observed() @ b[:, :q])
+    return core
+
+
+def _orthonormal(block: np.ndarray) -> np.ndarray:
+    q, r = linalg.qr(block, mode="economic", check_finite=False)
+    return np.multiply(q, np.copysign(1, r.diagonal()), order="C")
+
+
+def _constant_first(block: np.ndarray) -> np.ndarray:
+    block[:, 0] = 1
+    return _orthonormal(block)
+
+
+def _without_dust(basis: np.ndarray) -> np.ndarray:
+    basis[np.abs(basis) < NEGLIGIBLE] = 0
+    return basis

@@ -1,0 +1,45 @@
+"""Bring values to a standard form, so that a method's options do not depend on units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastgmc.graphs.adjacency import Graphs
+from fastgmc.inputs.observations import Observations
+from fastgmc.methods.job import Job, Stream, root_mean_square
+from fastgmc.methods.offsets import fit_offsets
+
+ROUNDING = 1e-12  # variation below this share of the values' size is rounding error
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Offsets to subtract from the values, and the size of what then remains."""
+
+    row_offsets: np.ndarray
+    col_offsets: np.ndarray
+    spread: float
+
+    def at(self, data: Observations) -> np.ndarray:
+        return self.row_offsets[data.rows] + self.col_offsets[data.cols]
+
+
+def no_baseline(data: Observations) -> Baseline:
+    return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), 1.0)
+
+
+def fit_baseline(job: Job, data: Observations, graphs: Graphs, offsets: bool) -> Baseline:
+    """The mean alone, or with row and column offsets."""
+    size = root_mean_square(data.values) or 1.0
+    mean = size * float(np.mean(data.values / size))
+    spread = root_mean_square(data.values - mean)
+    rows, cols = np.full(data.shape[0], mean), np.zeros(data.shape[1])
+    if spread <= ROUNDING * size:
+        return Baseline(rows, cols, size)
+    if offsets:
+        standard = (data.values - mean) / spread
+        level, row, col = fit_offsets(job.host, data, standard, graphs, job.rng(Stream.OFFSETS))
+        rows, cols = rows + spread * (level + row), spread * col
+        remaining = root_mean_square(standard - level - row[data.rows] - col[data.cols])
+        spread *= max(remaining, 1e-6)
+    return Baseline(rows, cols, spread)
