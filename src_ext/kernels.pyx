@@ -6,6 +6,7 @@ Each releases the GIL and works on a range of rows. Arguments are trusted:
 fastgmc.kernels.cpu prepares them, and describes the layout of the entries.
 """
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -32,6 +33,15 @@ lanes = LANES
 def supported_instruction_sets():
     """The builds that this processor can run, widest first."""
     return ["avx512"] * bool(HAS_AVX512) + ["avx2"] * bool(HAS_AVX2) + ["baseline"]
+
+
+def bytes_to_alignment(array):
+    """How far the array's start is from the next cache line."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef size_t address = <size_t>view.buf
+    PyBuffer_Release(&view)
+    return -address % 64
 
 
 cdef inline vec total(vec v) noexcept nogil:

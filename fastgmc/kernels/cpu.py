@@ -66,7 +66,7 @@ class CpuBackend:
     def empty(self, *shape: int) -> np.ndarray:
         """An array that starts on a cache line, so that no vector load straddles two."""
         buffer = np.empty(prod(shape) * self.dtype.itemsize + ALIGNMENT, np.uint8)
-        return np.ndarray(shape, self.dtype, buffer, -_address(buffer) % ALIGNMENT)
+        return np.ndarray(shape, self.dtype, buffer, self.compiled.bytes_to_alignment(buffer))
 
     def zeros(self, *shape: int) -> np.ndarray:
         out = self.empty(*shape)
@@ -189,10 +189,6 @@ def host_backend(n_threads: int | None = None) -> CpuBackend:
     return CpuBackend("cython", np.float64, Team(n_threads or default_thread_count()))
 
 
-def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
-
-
 def balanced_ranges(work_before: np.ndarray, parts: int) -> list[tuple[int, int]]:
     """Ranges of rows with near-equal work, given the work before each row and in all."""
     if parts == 1:
@@ -281,7 +277,8 @@ class CpuEntries:
         """The factor, aligned and padded with zero columns to a whole number of vectors."""
         width = factor.shape[1]
         padding = -width % self.backend.lanes
-        if not padding and factor.flags.c_contiguous and _address(factor) % ALIGNMENT == 0:
+        aligned = not self.backend.compiled.bytes_to_alignment(factor)
+        if aligned and not padding and factor.flags.c_contiguous:
             return factor
         padded = self.backend.empty(len(factor), width + padding)
         padded[:, :width] = factor

@@ -39,6 +39,8 @@ class Team:
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """``[work(item) for item in items]``, in parallel."""
+        if len(items) == 1:
+            return [work(items[0])]
         helpers = min(self.size, len(items)) - 1
         if helpers <= 0:
             return [work(item) for item in items]

@@ -29,7 +29,7 @@ LADDERS: dict[str, list[Any]] = {
 }
 _COMMON = {"focus": 8.0, "row_dirichlet": 0.3, "col_dirichlet": 0.3, "offsets": True}
 RATINGS = _COMMON | {"basis": "pattern", "resolution": 64, "signal_norm": 40.0}
-SMOOTH = _COMMON | {"basis": "graph", "resolution": 16, "signal_norm": 1000.0, "offsets": False}
+SMOOTH = _COMMON | {"basis": "graph", "resolution": 32, "signal_norm": 40.0, "offsets": False}
 LOW_RANK = _COMMON | {"basis": "pattern", "resolution": 16, "signal_norm": 1000.0}
 
 N_LEVELS = 4

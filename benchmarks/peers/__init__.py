@@ -1,0 +1,1 @@
+"""fastgmc beside its peers, in one run: ``python -m benchmarks.peers``."""

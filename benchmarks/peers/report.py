@@ -1,0 +1,27 @@
+"""One line of the comparison."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    baseline: float
+    target: float
+    """The least that baseline / ours should be."""
+    unit: str = "s"
+    note: str = ""
+
+    def __str__(self) -> str:
+        ratio = self.baseline / self.ours
+        verdict = "" if ratio >= self.target else " **missed**"
+        cells = (self._amount(self.ours), self._amount(self.baseline), f"{ratio:.3g}x")
+        return f"| {self.work} | {' | '.join(cells)} | {self.target:.3g}x{verdict} | {self.note} |"
+
+    def _amount(self, value: float) -> str:
+        if self.unit != "s":
+            return f"{value:,.0f} {self.unit}"
+        return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
+
+
+HEADER = "| Work | fastgmc | Baseline | Ratio | Target | Note |\n|" + " --- |" * 6

@@ -1,0 +1,102 @@
+"""The SGMC family's speed against its baselines."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from benchmarks.data import Benchmark, load
+from benchmarks.paper_settings import TABLE_5
+from benchmarks.peers import pytorch
+from benchmarks.peers.report import Row
+from benchmarks.timing import median_seconds, step_seconds
+from fastgmc import SGMC, DivergenceError, kernels
+
+BACKENDS = ("cython", "numba")
+
+
+def kernel() -> Iterator[Row]:
+    data, rng = load("ml1m"), np.random.default_rng(0)
+    square = rng.standard_normal((2000, 2000), np.float32)
+    peak = 2 * len(square) ** 3 / median_seconds(lambda: square @ square) / 1e9
+    for width in (32, 128, 256):
+        left, right = (rng.standard_normal((size, width), np.float32) for size in data.shape)
+        baseline = pytorch.masked_residual(data, left, right)
+        baseline_seconds = median_seconds(baseline)
+        for backend in BACKENDS:
+            entries = kernels.Entries(data.train, shape=data.shape, backend=backend)
+            ours = partial(kernels.masked_residual, entries, left, right)
+            np.testing.assert_allclose(ours()[2], baseline()[2], atol=1e-4 * abs(ours()[2]).max())
+            seconds = median_seconds(ours)
+            note = f"{6 * width * len(data.train[0]) / seconds / 1e9:.0f} GFLOP/s; BLAS {peak:.0f}"
+            work = f"Masked residual, ML-1M, width {width}, {backend}"
+            yield Row(work, seconds, baseline_seconds, 3, note=note)
+
+
+@cache
+def _paper_step_seconds(name: str, method: SGMC) -> float:
+    return median_seconds(pytorch.paper_step(load(name), method))
+
+
+def steps() -> Iterator[Row]:
+    small = replace(TABLE_5["ml100k", "sgmc"], resolution=200)
+    for work, name, method, target in (
+        ("SGMC-Z step, Flixster, Table 5", "flixster", TABLE_5["flixster", "sgmc-z"], 500),
+        ("SGMC-Z step, ML-100K, Table 5", "ml100k", TABLE_5["ml100k", "sgmc-z"], 60),
+        ("SGMC step, ML-100K, Table 5", "ml100k", TABLE_5["ml100k", "sgmc"], 25),
+        ("SGMC step, ML-100K, 200 x 200", "ml100k", small, 5),
+    ):
+        yield Row(work, step_seconds(load(name), method), _paper_step_seconds(name, method), target)
+
+
+def zoomout() -> Iterator[Row]:
+    data = load("ml1m")
+    plain = replace(TABLE_5["ml1m", "sgmc"], resolution=128, train="PCQ")
+    for count in (8, 32, 128):
+        levels = [(size, size, 1) for size in range(128 // count, 129, 128 // count)]
+        seconds = step_seconds(data, replace(plain, zoomout=levels), 60)
+        baseline = step_seconds(data, plain, 60)
+        work, note = f"Zoomout step, ML-1M, 128 x 128, {count} levels", "against our one-level step"
+        yield Row(work, seconds, baseline, 1 / 3, note=note)
+
+
+def whole_call() -> Iterator[Row]:
+    data = load("ml100k")
+    seconds = median_seconds(lambda: data.complete(method="sgmc-z"))
+    baseline = _paper_step_seconds("ml100k", TABLE_5["ml100k", "sgmc-z"])
+    yield Row('Whole "sgmc-z" call, ML-100K', seconds, baseline, 1, note="against one dense step")
+
+
+def evaluations() -> Iterator[Row]:
+    for label, name, variant, init in (
+        ("ML-100K, SGMC", "ml100k", "sgmc", "identity"),
+        ("Flixster, SGMC", "flixster", "sgmc", "identity"),
+        ("Flixster, SGMC-Z", "flixster", "sgmc-z", "projection"),
+    ):
+        data = load(name)
+        method = replace(TABLE_5[name, variant], resolution=200, init=init, refit=False)
+        fit = data.complete(method=replace(method, optimizer="accelerated", learning_rate=None))
+        errors = np.array([record.validation_rmse for record in fit.history])
+        goal = 1.002 * errors.min()
+        count, step = _best_fixed_step(data, method, goal)
+        work, note = f"Gradient evaluations, {label}, 200 x 200", f"to {goal:.4f}; step {step:.1e}"
+        yield Row(work, 2 + int(np.argmax(errors <= goal)), count, 10, "", note)
+
+
+def _best_fixed_step(data: Benchmark, method: SGMC, goal: float) -> tuple[int, float]:
+    """The fewest evaluations to `goal`, trying shorter steps until they only take longer."""
+    best, step = (4000, np.nan), 1e-3
+    while step > 1e-6:
+        with suppress(DivergenceError):
+            fit = data.complete(
+                method=replace(method, learning_rate=step, max_iter=best[0], tol=0),
+                callback=lambda record: record.validation_rmse <= goal,
+            )
+            if fit.history[-1].validation_rmse <= goal:
+                best = len(fit.history) + 1, step
+            elif np.isfinite(best[1]):
+                break
+        step /= 2**0.5
+    return best
