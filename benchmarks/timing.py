@@ -24,6 +24,12 @@ def median_seconds(work: Callable[[], object], budget: float = 1.5) -> float:
     return float(np.median(times[1:] or times))
 
 
+def taking_turns(contestants: list[Callable[[], object]], rounds: int = 7) -> list[float]:
+    """Each one's median time. Taking turns spreads a shared machine's slow spells evenly."""
+    times = [[median_seconds(work, budget=0.3) for work in contestants] for _ in range(rounds)]
+    return np.median(times, axis=0).tolist()
+
+
 def step_seconds(data: Benchmark, method: SGMC, steps: int = 30, **options) -> float:
     """The median time of one fixed step inside `complete`."""
     time.sleep(SETTLE)

@@ -4,7 +4,8 @@ import platform
 from importlib.metadata import version
 
 from fastgmc.kernels import compiled
-from fastgmc.kernels.threads import blas_libraries, default_thread_count
+from fastgmc.kernels.blas import blas_libraries
+from fastgmc.kernels.threads import default_thread_count
 
 
 def show_config() -> None:

@@ -3,7 +3,7 @@
 """CPU kernels, built once per precision and instruction set.
 
 Each releases the GIL and works on a range of rows. Arguments are trusted:
-fastgmc.kernels.cpu prepares them, and describes the layout of the entries.
+fastgmc.kernels.cpu and cpu_sparse prepare them; the latter describes the entries' layout.
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
@@ -65,21 +65,16 @@ cdef inline vec scan(vec v, bint from_top) noexcept nogil:
     return sums
 
 
-cdef inline vec residual_entry(
-    Py_ssize_t depth, real value,
-    const vec* left, const vec* right, vec* grad_left, vec* grad_right,
-) noexcept nogil:
-    """Add one entry's gradients; return its squared residual in every lane."""
+cdef inline vec dot(Py_ssize_t depth, const vec* left, const vec* right) noexcept nogil:
+    """The dot product of two rows, in every lane."""
     cdef Py_ssize_t t
-    cdef vec residual, slope, products = left[0] * right[0]
-    for t in range(1, depth):
-        products += left[t] * right[t]
-    residual = total(products) - splat(value)
-    slope = residual + residual
-    for t in range(depth):
-        grad_left[t] += slope * right[t]
-        grad_right[t] += slope * left[t]
-    return residual * residual
+    cdef vec other, products = left[0] * right[0]
+    if depth > 1:  # two running sums, so that each waits half as long for its last result
+        other = left[1] * right[1]
+        for t in range(2, depth):
+            products, other = other, products + left[t] * right[t]
+        products += other
+    return total(products)
 
 
 cdef inline vec zoomout_entry(
@@ -110,6 +105,12 @@ cdef inline vec zoomout_entry(
     return loss
 
 
+cdef enum Task:
+    BOTH_SIDES  # the masked residual, with both gradients
+    LEFT_SIDE  # the same, but each entry's slope is stored in place of the right gradient
+    ZOOMOUT
+
+
 cdef struct Sweep:
     const int64_t* starts
     const int32_t* cols
@@ -119,17 +120,40 @@ cdef struct Sweep:
     const vec* right
     vec* grad_left
     vec* grad_right
+    const int64_t* places
+    real* slopes
     Py_ssize_t n_rows, n_tiles, first, last
 
 
-cdef inline double sweep(Sweep s, Py_ssize_t depth, bint held, bint zoom) noexcept nogil:
+cdef inline vec visit(
+    Sweep s, Task task, Py_ssize_t depth, int64_t entry, const vec* left, vec* grad_left
+) noexcept nogil:
+    """Add one entry's gradients, and return its loss."""
+    cdef Py_ssize_t t, at = s.cols[entry] * depth
+    cdef const vec* right = s.right + at
+    if task == ZOOMOUT:
+        return zoomout_entry(
+            depth, s.values[entry], s.weights, left, right, grad_left, s.grad_right + at
+        )
+    cdef vec residual = dot(depth, left, right) - splat(s.values[entry])
+    cdef vec slope = residual + residual
+    for t in range(depth):
+        grad_left[t] += slope * right[t]
+        if task == BOTH_SIDES:
+            s.grad_right[at + t] += slope * left[t]
+    if task == LEFT_SIDE:
+        s.slopes[s.places[entry]] = LANE(slope, 0)
+    return residual * residual
+
+
+cdef inline double sweep(Sweep s, Task task, Py_ssize_t depth, bint held) noexcept nogil:
     """Visit the entries of some rows, tile by tile. `held` copies each row to registers."""
     cdef vec[MAX_HELD] held_left, held_grad
     cdef const vec* left
     cdef vec* grad
     cdef vec squares
     cdef double loss = 0
-    cdef Py_ssize_t tile, row, t, at
+    cdef Py_ssize_t tile, row, t
     cdef int64_t entry, begin, end
     for tile in range(s.n_tiles):
         for row in range(s.first, s.last):
@@ -144,62 +168,58 @@ cdef inline double sweep(Sweep s, Py_ssize_t depth, bint held, bint zoom) noexce
                 left, grad = held_left, held_grad
             squares = splat(0)
             for entry in range(begin, end):
-                at = s.cols[entry] * depth
-                if zoom:
-                    squares += zoomout_entry(
-                        depth, s.values[entry], s.weights,
-                        left, s.right + at, grad, s.grad_right + at,
-                    )
-                else:
-                    squares += residual_entry(
-                        depth, s.values[entry], left, s.right + at, grad, s.grad_right + at
-                    )
+                squares += visit(s, task, depth, entry, left, grad)
             if held:
                 for t in range(depth):
                     s.grad_left[row * depth + t] = held_grad[t]
-            loss += LANE(total(squares), 0) / 2 if zoom else LANE(squares, 0)
+            loss += LANE(total(squares), 0) / 2 if task == ZOOMOUT else LANE(squares, 0)
     return loss
 
 
-cdef inline double sweep_unrolled(Sweep s, Py_ssize_t depth, bint zoom) noexcept nogil:
+cdef inline double sweep_unrolled(Sweep s, Task task, Py_ssize_t depth) noexcept nogil:
     if depth == 1:
-        return sweep(s, 1, True, zoom)
+        return sweep(s, task, 1, True)
     if depth == 2:
-        return sweep(s, 2, True, zoom)
-    if depth == 3:
-        return sweep(s, 3, True, zoom)
+        return sweep(s, task, 2, True)
     if depth == 4:
-        return sweep(s, 4, True, zoom)
-    if depth == 6:
-        return sweep(s, 6, True, zoom)
+        return sweep(s, task, 4, True)
     if depth == 8:
-        return sweep(s, 8, True, zoom)
+        return sweep(s, task, 8, True)
     if depth == 16:
-        return sweep(s, 16, True, zoom)
-    return sweep(s, depth, False, zoom)
+        return sweep(s, task, 16, True)
+    return sweep(s, task, depth, False)
 
 
 def add_gradients(
     const int64_t[::1] starts, const int32_t[::1] cols, const real[::1] values,
-    const real[:, ::1] weights, const real[:, ::1] left, const real[:, ::1] right,
-    real[:, ::1] grad_left, real[:, ::1] grad_right, Py_ssize_t first, Py_ssize_t last,
+    const real[:, ::1] left, const real[:, ::1] right, real[:, ::1] grad_left,
+    Py_ssize_t first, Py_ssize_t last,
+    real[:, ::1] grad_right=None, const real[:, ::1] weights=None,
+    const int64_t[::1] places=None, real[::1] slopes=None,
 ):
     """Add the gradients of rows first:last and return their loss.
 
-    The loss is the masked residual where `weights` is None, else the zoomout loss.
+    That is the zoomout loss if there are `weights`, else the masked residual. Without
+    `grad_right`, the derivative for each entry's estimate goes to ``slopes[places[entry]]``.
     """
     cdef Sweep s
     cdef Py_ssize_t depth = left.shape[1] // LANES
-    cdef bint zoom = weights is not None
     cdef double loss
     s.starts, s.cols, s.values = &starts[0], &cols[0], &values[0]
-    s.weights = <const vec*>&weights[0, 0] if zoom else NULL
     s.left, s.right = <const vec*>&left[0, 0], <const vec*>&right[0, 0]
-    s.grad_left, s.grad_right = <vec*>&grad_left[0, 0], <vec*>&grad_right[0, 0]
+    s.grad_left = <vec*>&grad_left[0, 0]
     s.n_rows, s.n_tiles = left.shape[0], (starts.shape[0] - 1) // left.shape[0]
     s.first, s.last = first, last
     with nogil:
-        loss = sweep_unrolled(s, depth, True) if zoom else sweep_unrolled(s, depth, False)
+        if grad_right is None:
+            s.places, s.slopes = &places[0], &slopes[0]
+            loss = sweep_unrolled(s, LEFT_SIDE, depth)
+        elif weights is None:
+            s.grad_right = <vec*>&grad_right[0, 0]
+            loss = sweep_unrolled(s, BOTH_SIDES, depth)
+        else:
+            s.grad_right, s.weights = <vec*>&grad_right[0, 0], <const vec*>&weights[0, 0]
+            loss = sweep_unrolled(s, ZOOMOUT, depth)
     return loss
 
 
@@ -254,7 +274,10 @@ def sparse_product(
         for row in range(first, last):
             col, value = &cols[starts[row]], &values[starts[row]]
             count, at = starts[row + 1] - starts[row], 0
-            while at + 4 * LANES <= width:
+            while at + 8 * LANES <= width:
+                combine_rows(8, col, value, count, &dense[0, at], width, keep, &out[row, at])
+                at += 8 * LANES
+            if at + 4 * LANES <= width:
                 combine_rows(4, col, value, count, &dense[0, at], width, keep, &out[row, at])
                 at += 4 * LANES
             if at + 2 * LANES <= width:

@@ -11,7 +11,7 @@ from benchmarks.data import Benchmark, load
 from benchmarks.paper_settings import TABLE_5
 from benchmarks.peers import pytorch
 from benchmarks.peers.report import Row
-from benchmarks.timing import median_seconds, step_seconds
+from benchmarks.timing import median_seconds, step_seconds, taking_turns
 from fastgmc import SGMC, DivergenceError, kernels
 
 BACKENDS = ("cython", "numba")
@@ -21,18 +21,25 @@ def kernel() -> Iterator[Row]:
     data, rng = load("ml1m"), np.random.default_rng(0)
     square = rng.standard_normal((2000, 2000), np.float32)
     peak = 2 * len(square) ** 3 / median_seconds(lambda: square @ square) / 1e9
+    entries = {
+        name: kernels.Entries(data.train, shape=data.shape, backend=name) for name in BACKENDS
+    }
     for width in (32, 128, 256):
         left, right = (rng.standard_normal((size, width), np.float32) for size in data.shape)
         baseline = pytorch.masked_residual(data, left, right)
-        baseline_seconds = median_seconds(baseline)
-        for backend in BACKENDS:
-            entries = kernels.Entries(data.train, shape=data.shape, backend=backend)
-            ours = partial(kernels.masked_residual, entries, left, right)
-            np.testing.assert_allclose(ours()[2], baseline()[2], atol=1e-4 * abs(ours()[2]).max())
-            seconds = median_seconds(ours)
-            note = f"{6 * width * len(data.train[0]) / seconds / 1e9:.0f} GFLOP/s; BLAS {peak:.0f}"
-            work = f"Masked residual, ML-1M, width {width}, {backend}"
-            yield Row(work, seconds, baseline_seconds, 3, note=note)
+        ours = {
+            backend: partial(kernels.masked_residual, entries[backend], left, right)
+            for backend in BACKENDS
+        }
+        for work in ours.values():
+            np.testing.assert_allclose(work()[2], baseline()[2], atol=1e-4 * abs(work()[2]).max())
+        baseline_seconds, *times = taking_turns([baseline, *ours.values()])
+        (fast, faster), (slow, slower) = sorted(zip(times, BACKENDS, strict=True))
+        note = f"{6 * width * len(data.train[0]) / fast / 1e9:.0f} GFLOP/s; BLAS {peak:.0f}"
+        yield Row(
+            f"Masked residual, ML-1M, width {width}, {faster}", fast, baseline_seconds, 3, "s", note
+        )
+        yield Row(f"The same, {slower}", slow, fast, 1 / 1.5, note=f"against {faster}")
 
 
 @cache

@@ -15,6 +15,7 @@ from fastgmc.kernels.cpu import CpuBackend
 
 DENSE_NODES = 400
 DENSE_SHARE = 1 / 8  # of the spectrum: for more than this, LAPACK is faster
+FALLBACK_NODES = 6000  # up to here LAPACK takes over when iteration would cost more
 MAX_PASSES = 300
 MAX_DEGREE = 2000
 GAIN = 1e5  # of one filter pass; much more would leave the block too ill-conditioned
@@ -27,7 +28,16 @@ def lowest_pairs(
     """The `count` lowest pairs after the constant, with residuals near `tol` times the largest."""
     size = laplacian.shape[0]
     if size > DENSE_NODES and count < DENSE_SHARE * size:
-        return _subspace_iteration(backend, laplacian, count, tol)
+        can_go_dense = size <= FALLBACK_NODES
+        passes = size // 150 + 6 if can_go_dense else MAX_PASSES
+        values, vectors, converged = _subspace_iteration(backend, laplacian, count, tol, passes)
+        if not converged and not can_go_dense:
+            warn(
+                "The graph's lowest eigenvectors are only approximate: its eigenvalues are "
+                "tightly clustered, or its edge weights span many magnitudes."
+            )
+        if converged or not can_go_dense:
+            return values, vectors
     # Lifting the constant above the spectrum keeps it apart from eigenvalues that are nearly 0.
     lifted = laplacian.toarray() + 3 * laplacian.diagonal().max() / size
     values, vectors = linalg.eigh(lifted, driver="evd", overwrite_a=True, check_finite=False)
@@ -35,13 +45,13 @@ def lowest_pairs(
 
 
 def _subspace_iteration(
-    backend: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float
-) -> tuple[np.ndarray, np.ndarray]:
+    backend: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float, passes: int
+) -> tuple[np.ndarray, np.ndarray, bool]:
     size = laplacian.shape[0]
     width = -(-(count + max(8, count // 4)) // backend.lanes) * backend.lanes
     multiply, low_pass = backend.sparse(laplacian), _LowPass(backend, laplacian)
     block = backend.array(np.random.default_rng(0).standard_normal((size, width)))
-    for _ in range(MAX_PASSES):
+    for _ in range(passes):
         block -= block.mean(axis=0)
         block = backend.matmul(block, _orthonormaliser(backend.gram(block, block)))
         image = multiply(block)
@@ -49,16 +59,13 @@ def _subspace_iteration(
         block, image = backend.matmul(block, rotation), backend.matmul(image, rotation[:, :count])
         image -= block[:, :count] * values[:count]
         residual = np.sqrt(np.einsum("ij,ij->j", image, image).max())
+        vectors = block[:, :count]
         if residual <= max(tol * values[count - 1], 1e-13 * low_pass.top):
-            break
+            return values[:count], vectors, True
         # A margin above the last wanted value, in case it repeats past the end of the block.
-        block = low_pass(block, cut=max(values[-1], 1.1 * values[count - 1], 1e-13 * low_pass.top))
-    else:
-        warn(
-            f"The graph's lowest eigenvectors reached a residual of only {residual:.1e}: "
-            "its eigenvalues are tightly clustered, or its edge weights span many magnitudes."
-        )
-    return values[:count], block[:, :count]
+        cut = max(values[-1], 1.1 * values[count - 1], 1e-13 * low_pass.top)
+        block = low_pass(block.copy(), cut)
+    return values[:count], vectors, False
 
 
 def _orthonormaliser(gram: np.ndarray) -> np.ndarray:

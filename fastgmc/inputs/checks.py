@@ -42,7 +42,9 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
 
 
 def read_seed(random_state: Any) -> int:
-    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+    if random_state is None or isinstance(
+        random_state, np.random.Generator | np.random.RandomState
+    ):
         return int.from_bytes((random_state or np.random.default_rng()).bytes(8))
     return whole_number(random_state, "random_state")
 

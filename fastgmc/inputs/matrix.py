@@ -146,7 +146,7 @@ def _question_full_matrix(dense: np.ndarray) -> None:
     advice = "Mark gaps with NaN, or pass missing_values."
     count, extreme = max((np.count_nonzero(dense == x), x) for x in (dense.min(), dense.max()))
     if count > max(1, dense.size / 100):
-        advice = f"{extreme:g} occurs {count:,} times: if it marks a gap, pass missing_values={extreme:g}."
+        advice = f"{extreme:g} occurs {count:,} times: if it is a gap, pass it as missing_values."
     if 3 in dense.shape:
         advice += " If it lists entries, pass them as a tuple (rows, cols, values)."
     warn(f"Nothing is missing in observed. {advice}")

@@ -60,7 +60,9 @@ def sort_and_merge(raw: Observations, duplicates: str) -> Observations:
     matrix = raw.coo(raw.values).tocsr()
     if matrix.nnz == len(raw):  # else SciPy has summed the repeats
         rows = np.repeat(np.arange(raw.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-        return Observations(rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape)
+        return Observations(
+            rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape
+        )
 
     keys = flat_positions(raw.rows, raw.cols, raw.shape)
     order = np.argsort(keys, kind="stable")

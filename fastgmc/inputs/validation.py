@@ -17,7 +17,7 @@ def read_validation(validation: Any, observed: Any, data: Observations) -> str |
     """A pattern's name, or for each entry of `data` whether the caller's mask holds it out."""
     if isinstance(validation, str) or validation is None:
         return one_of(validation, "validation", PATTERNS)
-    mask = validation if sparse.issparse(validation) else real_array(validation, "validation")
+    mask: Any = validation if sparse.issparse(validation) else real_array(validation, "validation")
     marks = mask.tocoo().data if sparse.issparse(mask) else mask
     if marks.dtype != bool and not np.isin(marks, (0, 1)).all():
         raise InputError("validation must be a name, or a mask of True and False (or 1 and 0).")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
-from itertools import pairwise
 from math import prod
 from types import ModuleType
 
@@ -12,12 +11,12 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastgmc.kernels import compiled
-from fastgmc.kernels.threads import Team, default_thread_count, single_threaded_blas
+from fastgmc.kernels.blas import single_threaded_blas
+from fastgmc.kernels.cpu_sparse import CpuEntries, CpuSparse
+from fastgmc.kernels.threads import Team, default_thread_count
 from fastgmc.memory import require_memory
 
 ALIGNMENT = 64
-TILE_BYTES = 400_000  # a tile's factor rows and their gradients should stay in the L2 cache
-MIN_RUN = 8  # entries of a row per tile, below which tiling costs more than it saves
 GRAM_STRIP = 192
 TRANSPOSE_STRIP = 256
 
@@ -73,10 +72,10 @@ class CpuBackend:
         self.team.map(lambda rows: out[rows].fill(0), self.split(len(out), out.size))
         return out
 
-    def entries(self, matrix: sparse.coo_array) -> "CpuEntries":
+    def entries(self, matrix: sparse.coo_array) -> CpuEntries:
         return CpuEntries(self, matrix)
 
-    def sparse(self, matrix: sparse.csr_array) -> "CpuSparse":
+    def sparse(self, matrix: sparse.csr_array) -> CpuSparse:
         return CpuSparse(self, matrix)
 
     def sampled_product(
@@ -187,110 +186,3 @@ class CpuBackend:
 def host_backend(n_threads: int | None = None) -> CpuBackend:
     """Float64 on the compiled kernels, for work outside the main loop of a fit."""
     return CpuBackend("cython", np.float64, Team(n_threads or default_thread_count()))
-
-
-def balanced_ranges(work_before: np.ndarray, parts: int) -> list[tuple[int, int]]:
-    """Ranges of rows with near-equal work, given the work before each row and in all."""
-    if parts == 1:
-        return [(0, len(work_before) - 1)]
-    cuts = work_before.searchsorted([work_before[-1] * k // parts for k in range(1, parts)])
-    return list(pairwise([0, *cuts.tolist(), len(work_before) - 1]))
-
-
-class CpuSparse:
-    """`SparseOperator` for the CPU."""
-
-    def __init__(self, backend: CpuBackend, matrix: sparse.csr_array) -> None:
-        self.backend = backend
-        self.csr = _csr_arrays(matrix, backend.dtype)
-        self.work_before = matrix.indptr + np.arange(len(matrix.indptr))
-
-    def __call__(
-        self, dense: np.ndarray, add_to: np.ndarray | None = None, keep: float = 0.0
-    ) -> np.ndarray:
-        """``matrix @ dense``, as a new array or added in place to ``keep * add_to``."""
-        backend, width = self.backend, dense.shape[1]
-        dense = np.ascontiguousarray(dense)
-        out = backend.empty(len(self.work_before) - 1, width) if add_to is None else add_to
-        backend.team.map(
-            lambda rows: backend.compiled.sparse_product(*self.csr, dense, keep, out, *rows),
-            balanced_ranges(self.work_before, backend.shares(self.work_before[-1] * width // 4)),
-        )
-        return out
-
-
-def _csr_arrays(matrix: sparse.csr_array, dtype: np.dtype) -> tuple[np.ndarray, ...]:
-    return (
-        matrix.indptr.astype(np.int64, copy=False),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.data.astype(dtype, copy=False),
-    )
-
-
-class CpuEntries:
-    """`PackedEntries` for the CPU.
-
-    Each thread owns a range of rows, and a private copy of the columns' gradient. The
-    shorter side plays the columns: that keeps the copies small, and no row can hold more
-    entries than a copy has rows, so cutting between rows always balances the work.
-
-    The columns are cut into tiles that fit the cache. Entries are stored as one CSR matrix
-    with the tiles stacked: those of tile t and row i start at ``starts[t * n_rows + i]``.
-    """
-
-    def __init__(self, backend: CpuBackend, matrix: sparse.coo_array) -> None:
-        self.backend = backend
-        self.flipped = matrix.shape[1] > matrix.shape[0]
-        self.matrix = matrix.T if self.flipped else matrix
-        counts = np.bincount(self.matrix.row, minlength=self.matrix.shape[0])
-        self.work_before = np.concatenate([[0], np.cumsum(counts + 2 * (counts > 0))])
-        self._tiled: dict[int, tuple[np.ndarray, ...]] = {}
-
-    def gradients(
-        self, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        if self.flipped:
-            left, right = right, left
-        backend, width = self.backend, left.shape[1]
-        left, right = self._whole_vectors(left), self._whole_vectors(right)
-        csr = self._tiles(left.shape[1])
-        grad_left = backend.empty(*left.shape)
-
-        def sweep(rows: tuple[int, int]) -> tuple[float, np.ndarray]:
-            grad_right = backend.empty(*right.shape)
-            grad_right.fill(0)
-            grad_left[slice(*rows)].fill(0)
-            factors = (left, right, grad_left, grad_right)
-            return backend.kernels.add_gradients(*csr, weights, *factors, *rows), grad_right
-
-        # More private copies than entries per column would cost more than the sweep.
-        parts = min(backend.shares(self.matrix.nnz * width), 1 + self.matrix.nnz // len(right))
-        losses, copies = zip(
-            *backend.team.map(sweep, balanced_ranges(self.work_before, parts)), strict=True
-        )
-        for other in copies[1:]:
-            backend.combine(1, copies[0], 1, other, out=copies[0])
-        grads = [np.ascontiguousarray(grad[:, :width]) for grad in (grad_left, copies[0])]
-        return sum(losses), grads[self.flipped], grads[not self.flipped]
-
-    def _whole_vectors(self, factor: np.ndarray) -> np.ndarray:
-        """The factor, aligned and padded with zero columns to a whole number of vectors."""
-        width = factor.shape[1]
-        padding = -width % self.backend.lanes
-        aligned = not self.backend.compiled.bytes_to_alignment(factor)
-        if aligned and not padding and factor.flags.c_contiguous:
-            return factor
-        padded = self.backend.empty(len(factor), width + padding)
-        padded[:, :width] = factor
-        padded[:, width:] = 0
-        return padded
-
-    def _tiles(self, width: int) -> tuple[np.ndarray, ...]:
-        (m, n), matrix = self.matrix.shape, self.matrix
-        wanted = -(-2 * n * width * self.backend.dtype.itemsize // TILE_BYTES)
-        count = max(1, min(wanted, matrix.nnz // (MIN_RUN * m)))
-        if count not in self._tiled:
-            stacked_rows = (matrix.col // -(-n // count)).astype(np.int64) * m + matrix.row
-            stacked = sparse.csr_array((matrix.data, (stacked_rows, matrix.col)), (count * m, n))
-            self._tiled = {count: _csr_arrays(stacked, self.backend.dtype)}
-        return self._tiled[count]

@@ -9,8 +9,8 @@ from fastgmc.inputs.checks import real_array
 from fastgmc.inputs.matrix import read_matrix
 from fastgmc.inputs.observations import sort_and_merge
 from fastgmc.kernels.backends import choose_backends
+from fastgmc.kernels.blas import single_threaded_blas
 from fastgmc.kernels.protocol import Array
-from fastgmc.kernels.threads import single_threaded_blas
 from fastgmc.kernels.zoomout import Level, Zoomout, read_levels
 
 
@@ -42,7 +42,11 @@ class Entries:
 
     def _factor(self, factor: Any, name: str, n_rows: int, n_cols: int | None = None) -> Array:
         factor = real_array(factor, name)
-        if factor.ndim != 2 or not factor.size or factor.shape != (n_rows, n_cols or factor.shape[1]):
+        if (
+            factor.ndim != 2
+            or not factor.size
+            or factor.shape != (n_rows, n_cols or factor.shape[1])
+        ):
             raise InputError(
                 f"{name} must have shape ({n_rows}, {n_cols or 'k'}), but has {factor.shape}."
             )
@@ -125,5 +129,7 @@ def zoomout_gradient(
 
 def _checked(entries: Any) -> Entries:
     if not isinstance(entries, Entries):
-        raise InputError(f"entries must be a fastgmc.kernels.Entries, not {type(entries).__name__}.")
+        raise InputError(
+            f"entries must be a fastgmc.kernels.Entries, not {type(entries).__name__}."
+        )
     return entries

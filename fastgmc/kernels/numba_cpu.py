@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import njit
@@ -20,7 +20,9 @@ from fastgmc.kernels.numba_vectors import (
 
 MAX_HELD = 16  # the most vectors of a row that are worth copying to registers
 
-Vector = Vectors = Any  # one vector, and a pointer to several: types that only Numba knows
+# One vector, and a pointer to several: types that only Numba knows.
+Vector: TypeAlias = Any
+Vectors: TypeAlias = Any
 
 
 def _kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -34,18 +36,14 @@ def _kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 @njit(forceinline=True)
-def _residual_entry(
-    depth: int, value: float, left: Vectors, right: Vectors, grad_left: Vectors, grad_right: Vectors
-) -> Vector:
+def _dot(depth: int, left: Vectors, right: Vectors) -> Vector:
     products = left[0] * right[0]
-    for t in range(1, depth):
-        products += left[t] * right[t]
-    residual = total(products) - splat(value)
-    slope = residual + residual
-    for t in range(depth):
-        grad_left[t] += slope * right[t]
-        grad_right[t] += slope * left[t]
-    return residual * residual
+    if depth > 1:
+        other = left[1] * right[1]
+        for t in range(2, depth):
+            products, other = other, products + left[t] * right[t]
+        products += other
+    return total(products)
 
 
 @njit(forceinline=True)
@@ -81,27 +79,31 @@ def _zoomout_entry(
 def _sweep(
     held: tuple[int, ...],
     csr: tuple[np.ndarray, np.ndarray, np.ndarray],
-    weights: np.ndarray | None,
     factors: tuple[np.ndarray, np.ndarray],
-    grads: tuple[np.ndarray, np.ndarray],
-    first: int,
-    last: int,
+    grad_left: np.ndarray,
+    rows: tuple[int, int],
+    grad_right: np.ndarray | None,
+    weights: np.ndarray | None,
+    places: Any,
+    slopes: np.ndarray | None,
 ) -> float:
-    """`held` has one item per vector of a row, or none: its length is a compile-time constant."""
+    """Numba compiles this for each length of `held`, and for each choice of None arguments.
+
+    `held` has one item per vector of a row, or none if the row is too wide for registers.
+    """
     starts, cols, values = csr
-    n_rows, width = factors[0].shape
+    n_rows, width = grad_left.shape
     depth = len(held) if len(held) else width * values.itemsize // VECTOR_BYTES
     zero = splat(values.dtype.type(0))
-    held_left = registers(row_vectors(factors[0], 0), held)
-    held_grad = registers(row_vectors(factors[0], 0), held)
+    held_left = registers(row_vectors(grad_left, 0), held)
+    held_grad = registers(row_vectors(grad_left, 0), held)
     loss = 0.0
     for tile in range(0, len(starts) - 1, n_rows):
-        for row in range(first, last):
+        for row in range(rows[0], rows[1]):
             begin, end = starts[tile + row], starts[tile + row + 1]
             if begin == end:
                 continue
-            left, stored_grad = row_vectors(factors[0], row), row_vectors(grads[0], row)
-            grad = stored_grad
+            left, grad = row_vectors(factors[0], row), row_vectors(grad_left, row)
             if len(held):
                 for t in range(depth):
                     held_left[t], held_grad[t] = left[t], grad[t]
@@ -109,15 +111,24 @@ def _sweep(
             squares = zero
             for entry in range(np.uint64(begin), np.uint64(end)):  # unsigned: no wraparound
                 col, value = cols[entry], values[entry]
-                right, grad_right = row_vectors(factors[1], col), row_vectors(grads[1], col)
-                if weights is None:
-                    squares += _residual_entry(depth, value, left, right, grad, grad_right)
-                else:
+                right = row_vectors(factors[1], col)
+                if weights is not None:
+                    levels, grad_col = row_vectors(weights, 0), row_vectors(grad_right, col)
                     squares += _zoomout_entry(
-                        depth, value, zero, row_vectors(weights, 0), left, right, grad, grad_right
+                        depth, value, zero, levels, left, right, grad, grad_col
                     )
+                    continue
+                residual = _dot(depth, left, right) - splat(value)
+                squares += residual * residual
+                slope = residual + residual
+                for t in range(depth):
+                    grad[t] += slope * right[t]
+                    if grad_right is not None:
+                        row_vectors(grad_right, col)[t] += slope * left[t]
+                if slopes is not None:
+                    slopes[places[entry]] = first_lane(slope)
             for t in range(len(held)):
-                stored_grad[t] = held_grad[t]
+                row_vectors(grad_left, row)[t] = held_grad[t]
             loss += first_lane(squares) if weights is None else first_lane(total(squares)) / 2
     return loss
 
@@ -126,19 +137,21 @@ def add_gradients(
     starts: np.ndarray,
     cols: np.ndarray,
     values: np.ndarray,
-    weights: np.ndarray | None,
     left: np.ndarray,
     right: np.ndarray,
     grad_left: np.ndarray,
-    grad_right: np.ndarray,
     first: int,
     last: int,
+    grad_right: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    places: np.ndarray | None = None,
+    slopes: np.ndarray | None = None,
 ) -> float:
-    """Add the gradients of rows first:last and return their loss."""
+    """See its namesake in src_ext/kernels.pyx."""
     depth = left.shape[1] * left.itemsize // VECTOR_BYTES
     held = (0,) * depth if depth <= MAX_HELD else ()
-    csr = (starts, cols, values)
-    return _sweep(held, csr, weights, (left, right), (grad_left, grad_right), first, last)
+    csr, rows = (starts, cols, values), (first, last)
+    return _sweep(held, csr, (left, right), grad_left, rows, grad_right, weights, places, slopes)
 
 
 @_kernel(fastmath={"reassoc", "contract"})

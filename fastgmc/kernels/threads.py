@@ -8,15 +8,14 @@ anything else, and concurrent fits and fork are safe.
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from fastgmc.kernels.blas import single_threaded_here
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -84,8 +83,9 @@ class Team:
 
 
 def _serve(jobs: SimpleQueue[Any]) -> None:
-    while _run_next(jobs):
-        pass
+    with single_threaded_here():
+        while _run_next(jobs):
+            pass
     jobs.put(None)  # pass the dismissal on
 
 
@@ -100,47 +100,3 @@ def _run_next(jobs: SimpleQueue[Any]) -> bool:
     except BaseException as error:
         outcomes.put(error)
     return True
-
-
-@cache
-def blas_libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must be loaded to be found)
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """BLAS limits are process-wide, so the first fit in sets it and the last out restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders: list[int] = []
-        self._limit: Any = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._limit = blas_libraries().limit(limits=1)
-            self._holders.append(threading.get_ident())
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders.remove(threading.get_ident())
-                self._restore_if_free()
-
-    def _restore_if_free(self) -> None:
-        if self._limit and not self._holders:
-            self._limit.restore_original_limits()
-            self._limit = None
-
-    def forget_other_threads(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
-        self._restore_if_free()
-
-
-single_threaded_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=single_threaded_blas.forget_other_threads)

@@ -50,14 +50,13 @@ def gap_pattern(data: Observations, graphs: Graphs) -> str:
     # In a sparse matrix nearly everything is a gap, so the gaps say nothing of what is wanted.
     if len(data) < 0.3 * filled[0] * filled[1]:
         return "entries"
-    if max(_Runs(data, axis).excess for axis in (0, 1)) > OUTAGE:
-        pattern = "blocks"
-    else:
-        pattern = "entries"
-    for name, graph, cells in (("rows", graphs[0], (m - filled[0]) * n), ("cols", graphs[1], (n - filled[1]) * m)):
+    for name, graph, cells in (
+        ("rows", graphs[0], (m - filled[0]) * n),
+        ("cols", graphs[1], (n - filled[1]) * m),
+    ):
         if graph is not None and cells > (m * n - len(data)) / 2:
             return name
-    return pattern
+    return "blocks" if any(_Runs(data, axis).excess > OUTAGE for axis in (0, 1)) else "entries"
 
 
 class _Runs:

@@ -41,7 +41,9 @@ class Job:
     def split(self, fraction: float) -> tuple[Observations, Observations | None]:
         """The entries to train on, and those held out."""
         held = hold_out(self.data, self.graphs, self.validation, fraction, self.rng(Stream.HOLDOUT))
-        return (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
+        return (
+            (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
+        )
 
 
 @dataclass(frozen=True)

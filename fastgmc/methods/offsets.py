@@ -76,7 +76,9 @@ class _Side:
         solve, ones = self.smoother.solve, np.ones(len(anchor))
         rhs = np.column_stack([targets, self.probes])
         self.solved = solve(anchor, self.strength, rhs, self.solved, 3e-3, 30)
-        self.smoothed = solve(ones, self.strength / self.ridge, self.probes, self.smoothed, 1e-2, 30)
+        self.smoothed = solve(
+            ones, self.strength / self.ridge, self.probes, self.smoothed, 1e-2, 30
+        )
         self.offsets = self.solved[:, 0].copy()
         influence = self.counts[:, None] * self.solved[:, 1:] / PROBES
         self.freedom = float(np.vdot(influence, self.probes))
@@ -90,7 +92,7 @@ class _Side:
 
     def learn_weights(self, noise: float) -> None:
         offsets = self.offsets
-        self.ridge = _updated(self.ridge, noise * self.ridge_freedom, offsets @ offsets)
+        self.ridge = _updated(self.ridge, noise * self.ridge_freedom, float(offsets @ offsets))
         if self.smoother:
             roughness = offsets @ self.smoother.laplacian(offsets[:, None])[:, 0]
             freedom = self.freedom - self.ridge_freedom

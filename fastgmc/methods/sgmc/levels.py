@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgmc.kernels.zoomout import Level
 
-Schedule: TypeAlias = None | tuple[int, int] | tuple[Level, ...]
+Schedule: TypeAlias = tuple[int, int] | tuple[Level, ...] | None
 """One level, a pair of skips, or explicit levels."""
 
 

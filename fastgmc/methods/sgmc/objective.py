@@ -122,7 +122,9 @@ class Objective:
         levels: list[Level],
         sides: tuple[Side, Side],
         train: str,
+        constant: float = 0.0,
     ) -> None:
+        self.constant = constant
         self.backend, self.entries, self.sides, self.train = backend, entries, sides, train
         p, q, weight = levels[-1]
         self.zoomout = None if len(levels) == 1 and weight == 1 else Zoomout(backend, levels)
@@ -150,7 +152,8 @@ class Objective:
             value += self._diagonalization(basis, gradient)
             value += self._orthogonality(basis, gradient)
 
-        return Evaluation(point, float(value), gradient.finish(rows, core, cols), left, right)
+        gradients = gradient.finish(rows, core, cols)
+        return Evaluation(point, float(value) + self.constant, gradients, left, right)
 
     def stiffness(self, point: Point) -> dict[str, tuple[Array, Array]]:
         """A rough diagonal of the Hessian: for each variable, two vectors to multiply out."""

@@ -57,13 +57,14 @@ class Problem:
         scale = baseline.spread
         if options.signal_norm:
             scale *= sqrt(self.data.shape[0] * self.data.shape[1]) / options.signal_norm
-        objective = Objective(
-            self.job.backend,
-            self._entries(options, baseline, scale),
-            levels,
-            (self._side(options, levels, 0), self._side(options, levels, 1)),
-            options.train,
+        sides = self._side(options, levels, 0), self._side(options, levels, 1)
+        # Each column of P or Q beyond the matrix's size stays zero, and so misses unit length by 1.
+        padding = sum(
+            side.orthogonality * (asked - kept)
+            for side, asked, kept in zip(sides, options.resolution, levels[-1][:2], strict=True)
         )
+        entries = self._entries(options, baseline, scale)
+        objective = Objective(self.job.backend, entries, levels, sides, options.train, padding)
         start = objective(self._start(options, levels[-1], baseline, scale))
         step = options.learning_rate or first_step(objective, start)
         if not isfinite(start.value + step):
@@ -131,7 +132,7 @@ class Problem:
 
     def _side(self, options: SGMC, levels: list[Level], axis: int) -> Side:
         geometry, total = self.geometry[axis], sum(level.weight for level in levels)
-        # Standardised weights are relative to the data term, however many entries and levels it has.
+        # Standardised weights are relative to the data term, whatever its entries and levels.
         unit = self.data.density * total if options.standardize else 1.0
         on_graph = 0.0 if geometry.graph is None else unit
         dirichlet = on_graph * options.dirichlet[axis]
@@ -173,7 +174,8 @@ class Problem:
         backend, held = self.job.backend, self.held
         rows, cols, offsets = backend.array(held.rows), backend.array(held.cols), baseline.at(held)
         targets, low, high = (
-            backend.array((values - offsets) / scale) for values in (held.values, *self.job.value_range)
+            backend.array((values - offsets) / scale)
+            for values in (held.values, *self.job.value_range)
         )
         fills = self._fills if options.standardize else (None, None)
 

@@ -90,7 +90,7 @@ class Search:
             zoomout = choice["focus"] and _even_levels(resolution, choice["focus"])
         standard = options.standardize
         has_graph = any(side.graph is not None for side in self.problem.geometry)
-        chosen = {
+        chosen: Choice = {
             "dirichlet": self._dirichlet(choice, effective_levels(zoomout, resolution, shape)),
             "init": "zero" if standard and "C" in options.train else "identity",
             "max_iter": 20_000 if options.optimizer == "gd" else 2_000,
@@ -103,7 +103,9 @@ class Search:
 
     def _dirichlet(self, choice: Choice, levels: list[Level]) -> list[float]:
         weights = []
-        for side, name in zip(self.problem.geometry, ("row_dirichlet", "col_dirichlet"), strict=True):
+        for side, name in zip(
+            self.problem.geometry, ("row_dirichlet", "col_dirichlet"), strict=True
+        ):
             weight = 0.0 if side.graph is None else choice[name]
             if weight and not self.options.standardize:  # the ladder is in standardised units
                 total = sum(level.weight for level in levels)
@@ -125,7 +127,9 @@ class Search:
         for rungs in (ladder[origin + 1 :], ladder[:origin][::-1]):
             for value in rungs:
                 candidate = self.choice | {name: value}
-                if self.settle(candidate) != self.settle(self.choice) and not self._improves(candidate):
+                if self.settle(candidate) != self.settle(self.choice) and not self._improves(
+                    candidate
+                ):
                     break
             if self.choice[name] != ladder[origin]:
                 return True

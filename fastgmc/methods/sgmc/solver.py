@@ -38,7 +38,9 @@ def fit_sgmc(job: Job, options: SGMC, optional_zoomout: bool = False) -> Fit:
             max_iter=run.descent.iteration,
             tol=0.0,
             validation_fraction=0.0,
-            learning_rate=run.options.learning_rate if options.optimizer == "gd" else options.learning_rate,
+            learning_rate=run.options.learning_rate
+            if options.optimizer == "gd"
+            else options.learning_rate,
         )
         del train, run
         problem = Problem(job, (rows, cols), job.data)
@@ -48,7 +50,11 @@ def fit_sgmc(job: Job, options: SGMC, optional_zoomout: bool = False) -> Fit:
             refit = None
 
     # Having trained on the held-out entries, a sound refit does no worse on them.
-    if refit is None or job.monitor.stopped or _error(job, refit.model, held) > _error(job, fit.model, held):
+    if (
+        refit is None
+        or job.monitor.stopped
+        or _error(job, refit.model, held) > _error(job, fit.model, held)
+    ):
         return replace(fit, method=replace(fit.method, validation_fraction=fraction, refit=False))
     return replace(refit, history=fit.history + refit.history, converged=fit.converged)
 

@@ -108,7 +108,11 @@ class Accelerated:
         if self.momentum:
             direction = _combine(objective, 1, direction, self.LOOKAHEAD * self.momentum, self.bend)
         self.velocity = _combine(
-            objective, -self.step, direction, self.momentum, self.velocity if self.momentum else direction
+            objective,
+            -self.step,
+            direction,
+            self.momentum,
+            self.velocity if self.momentum else direction,
         )
         return _combine(objective, 1, current.point, 1, self.velocity)
 

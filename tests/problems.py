@@ -1,0 +1,45 @@
+"""Small problems with known answers."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+import fastgmc
+
+QUICK = fastgmc.SGMC(
+    resolution=4, dirichlet=0.1, signal_norm=100, basis="graph", offsets=True, max_iter=30
+)
+"""Nothing to search, for tests of anything but accuracy."""
+
+
+def hide(truth, share_seen, seed=0):
+    seen = np.random.default_rng(seed).random(truth.shape) < share_seen
+    return np.where(seen, truth, np.nan)
+
+
+def low_rank(shape=(40, 30), rank=2, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1]))
+
+
+def smooth(shape=(90, 70), seed=0):
+    """A matrix that varies slowly along neighbour graphs, and the two graphs."""
+    rng = np.random.default_rng(seed)
+    x, y = (rng.random((size, 2)) for size in shape)
+    truth = np.sin(3 * x) @ np.cos(3 * y).T + x[:, :1]
+    return truth, neighbours(x), neighbours(y)
+
+
+def neighbours(points, k=6):
+    nearest = KDTree(points).query(points, k + 1)[1][:, 1:]
+    rows = np.repeat(np.arange(len(points)), k)
+    return sparse.csr_array((np.ones(len(rows)), (rows, nearest.ravel())), (len(points),) * 2)
+
+
+def triplets(observed):
+    rows, cols = np.nonzero(~np.isnan(observed))
+    return rows, cols, observed[rows, cols]
+
+
+def gap_rmse(fit, truth, observed):
+    return np.sqrt(np.mean((fit.to_dense() - truth)[np.isnan(observed)] ** 2))
