@@ -58,7 +58,7 @@ def complete(
     validation : "auto", "entries", "blocks", "rows", "cols" or a boolean mask
         Which entries to hold out while settings are chosen. "auto" imitates the real gaps.
         A mask has the matrix's shape, or one item per entry of (rows, cols, values).
-    backend : "auto", "cython" or "numba"
+    backend : "auto", "cython", "numba" or "cuda"
         The kernels to run on. "auto" is "cython", which needs no compilation.
     dtype : "float32" or "float64"
         The working precision. Results are always float64.

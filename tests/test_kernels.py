@@ -5,11 +5,13 @@ from problems import hide, triplets
 from scipy import sparse
 
 from fastgmc import InputError
+from fastgmc.inputs.checks import on_host
 from fastgmc.kernels import (
     Entries,
     compiled,
     cpu,
     cpu_sparse,
+    cuda,
     masked_residual,
     zoomout,
     zoomout_gradient,
@@ -20,7 +22,7 @@ TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
 
 
 def assert_close(actual, expected, dtype="float64"):
-    for got, wanted in zip(actual, expected, strict=True):
+    for got, wanted in zip(map(on_host, actual), map(on_host, expected), strict=True):
         np.testing.assert_allclose(
             got, wanted, rtol=0, atol=TOLERANCE[dtype] * np.abs(wanted).max()
         )
@@ -36,6 +38,7 @@ def split_everything(monkeypatch):
     monkeypatch.setattr(cpu, "TRANSPOSE_STRIP", 7)
     monkeypatch.setattr(cpu_sparse, "TILE_BYTES", 1000)
     monkeypatch.setattr(cpu_sparse, "MIN_RUN", 2)
+    monkeypatch.setattr(cuda, "SEGMENT", 5)
     monkeypatch.setattr(zoomout, "STAIR_WIDTH", 3)
 
 
@@ -101,6 +104,10 @@ def test_tiles_and_threads(backend, width, rng):
 @pytest.mark.usefixtures("split_everything")
 @pytest.mark.parametrize("width", [1, 7, 8, 19, 64, 131])
 def test_backend_algebra(backend, width, rng):
+    check_algebra(rng, backend, width)
+
+
+def check_algebra(rng, backend, width):
     engine, _ = choose_backends(backend, "float64", 3)
     x, y = rng.normal(size=(2, 50, width))
     matrix = sparse.random_array((30, 50), density=0.1, format="csr", rng=rng)

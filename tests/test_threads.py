@@ -48,6 +48,8 @@ def test_an_interrupt_restores_the_blas_limit():
 @pytest.mark.skipif(sys.platform != "linux", reason="fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_can_fit(backend):
+    if backend == "cuda":
+        pytest.skip("CUDA itself does not survive a fork")
     expected = fit(backend)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(fit, [backend]).get(60), expected)

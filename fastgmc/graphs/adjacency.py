@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError, warn
-from fastgmc.inputs.checks import real_array
+from fastgmc.inputs.checks import on_host, real_array
 
 Graphs = tuple[sparse.csr_array | None, sparse.csr_array | None]
 """The row graph and the column graph, either of which may be absent."""
@@ -17,6 +17,7 @@ SMALL_GRAPH = 20  # nodes; below this a complete graph is nothing unusual
 
 def read_graph(graph: Any, name: str) -> sparse.csr_array:
     """``max(W, W.T)`` in float64, without self-loops or stored zeros."""
+    graph = on_host(graph)
     if not sparse.issparse(graph):
         graph = real_array(np.ma.filled(graph, 0) if np.ma.is_masked(graph) else graph, name)
     if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.shape[0] == 0:

@@ -62,10 +62,19 @@ def pair(value: Any, name: str) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
+def is_on_gpu(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] in ("cupy", "cupyx")
+
+
+def on_host(data: Any) -> Any:
+    """CuPy's dense and sparse arrays as NumPy's and SciPy's; anything else as it is."""
+    return data.get() if is_on_gpu(data) else data
+
+
 def real_array(data: Any, name: str) -> np.ndarray:
     """Real numbers, in their own dtype where they have one. Masked items and None become NaN."""
     try:
-        array = np.asarray(data)
+        array = np.asarray(on_host(data))
         if np.ma.is_masked(data):
             array = np.where(data.mask, np.nan if array.dtype.kind in "biufcO" else "nan", array)
         if array.dtype.kind in "OSUT":
@@ -84,7 +93,7 @@ def positions(data: Any, name: str, size: int | None = None) -> np.ndarray:
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked items, but every position must be known.")
     try:
-        array = np.asarray(data)
+        array = np.asarray(on_host(data))
     except ValueError as error:
         raise InputError(f"{name} must be an array of positions: {error}") from None
     if array.dtype.kind not in "iuf":

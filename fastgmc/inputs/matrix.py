@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError, warn
-from fastgmc.inputs.checks import is_sequence, positions, real_array, whole_number
+from fastgmc.inputs.checks import is_sequence, on_host, positions, real_array, whole_number
 from fastgmc.inputs.observations import Observations
 from fastgmc.memory import require_memory
 
@@ -29,6 +29,7 @@ def read_matrix(
     graph_sizes: GraphSizes = (None, None),
 ) -> Observations:
     """The entries as given: not yet sorted or merged, and perhaps in the caller's arrays."""
+    observed = on_host(observed)
     shape = None if shape is None else _read_shape(shape)
     if is_triplets(observed):
         rows, cols, values = _read_triplets(observed, shape)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import one_of, positions, real_array
+from fastgmc.inputs.checks import on_host, one_of, positions, real_array
 from fastgmc.inputs.matrix import is_triplets
 from fastgmc.inputs.observations import Observations, flat_positions
 
@@ -17,6 +17,7 @@ def read_validation(validation: Any, observed: Any, data: Observations) -> str |
     """A pattern's name, or for each entry of `data` whether the caller's mask holds it out."""
     if isinstance(validation, str) or validation is None:
         return one_of(validation, "validation", PATTERNS)
+    validation = on_host(validation)
     mask: Any = validation if sparse.issparse(validation) else real_array(validation, "validation")
     marks = mask.tocoo().data if sparse.issparse(mask) else mask
     if marks.dtype != bool and not np.isin(marks, (0, 1)).all():

@@ -7,9 +7,10 @@ import numpy as np
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import one_of, whole_number
 from fastgmc.kernels.cpu import CpuBackend, host_backend
+from fastgmc.kernels.cuda import CudaBackend
 from fastgmc.kernels.protocol import Backend
 
-NAMES = ("auto", "cython", "numba")
+NAMES = ("auto", "cython", "numba", "cuda")
 MAX_THREADS = 1024
 
 
@@ -19,6 +20,8 @@ def choose_backends(name: Any, dtype: Any, n_threads: Any) -> tuple[Backend, Cpu
     if n_threads is not None:
         n_threads = whole_number(n_threads, "n_threads (None for all cores)", 1, MAX_THREADS)
     host = host_backend(n_threads)
+    if name == "cuda":
+        return CudaBackend(_precision(dtype)), host
     return CpuBackend("cython" if name == "auto" else name, _precision(dtype), host.team), host
 
 

@@ -59,6 +59,9 @@ class CpuBackend:
         out[...] = host
         return out
 
+    def adopt(self, array: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(array, self.dtype)
+
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return array
 

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import real_array
+from fastgmc.inputs.checks import is_on_gpu, real_array
 from fastgmc.inputs.matrix import read_matrix
 from fastgmc.inputs.observations import sort_and_merge
 from fastgmc.kernels.backends import choose_backends
@@ -22,7 +20,8 @@ class Entries:
     observed : array, sparse matrix or (rows, cols, values)
         As for `fastgmc.complete`, except that a repeated position is an error.
     shape, backend, dtype, n_threads
-        As for `fastgmc.complete`.
+        As for `fastgmc.complete`. With ``backend="cuda"`` gradients are CuPy arrays, and
+        factors should be; work on CuPy's default stream.
     """
 
     def __init__(
@@ -41,7 +40,8 @@ class Entries:
         self._zoomouts: dict[tuple[Level, ...], Zoomout] = {}
 
     def _factor(self, factor: Any, name: str, n_rows: int, n_cols: int | None = None) -> Array:
-        factor = real_array(factor, name)
+        if not (is_on_gpu(factor) and self._backend.name == "cuda"):
+            factor = real_array(factor, name)
         if (
             factor.ndim != 2
             or not factor.size
@@ -50,7 +50,7 @@ class Entries:
             raise InputError(
                 f"{name} must have shape ({n_rows}, {n_cols or 'k'}), but has {factor.shape}."
             )
-        return np.ascontiguousarray(factor, self._backend.dtype)
+        return self._backend.adopt(factor)
 
     def _zoomout(self, levels: tuple[Level, ...]) -> Zoomout:
         zoomout = self._zoomouts.get(levels) or Zoomout(self._backend, list(levels))
@@ -75,7 +75,7 @@ def masked_residual(entries: Entries, left: Any, right: Any) -> tuple[float, Arr
 
     Examples
     --------
-    >>> entries = Entries([[3.0, np.nan]])
+    >>> entries = Entries([[3.0, None]])
     >>> loss, grad_left, grad_right = masked_residual(entries, [[1.0]], [[1.0], [1.0]])
     >>> loss, grad_left.tolist(), grad_right.tolist()
     (4.0, [[-4.0]], [[-4.0], [0.0]])
@@ -110,7 +110,7 @@ def zoomout_gradient(
 
     Examples
     --------
-    >>> identity = np.eye(2)
+    >>> identity = [[1, 0], [0, 1]]
     >>> entries = Entries(identity)
     >>> zoomout_gradient(entries, identity, identity, identity, [(1, 1, 5), (2, 2, 1)])[0]
     5.0

@@ -50,6 +50,9 @@ class Backend(Protocol):
     def array(self, host: np.ndarray) -> Array:
         """A copy on the backend: int32 if `host` holds integers, else the working precision."""
 
+    def adopt(self, array: Array) -> Array:
+        """A contiguous array on the backend, in the working precision, copied only if need be."""
+
     def to_host(self, array: Array) -> np.ndarray: ...
 
     def zeros(self, *shape: int) -> Array: ...

@@ -104,7 +104,7 @@ class Problem:
 
     def _require_memory(self, top: Level) -> None:
         (m, n), backend = self.data.shape, self.job.backend
-        numbers = LIVE_COPIES * ((m + n) * max(top.p, top.q) + top.p * top.q) + 3 * len(self.data)
+        numbers = LIVE_COPIES * ((m + n) * max(top.p, top.q) + top.p * top.q) + 4 * len(self.data)
         backend.require_memory(
             numbers * backend.dtype.itemsize,
             f"SGMC at resolution {top.p:,} x {top.q:,} on {len(self.data):,} entries",
