@@ -12,7 +12,7 @@ NAMES = "synthetic_netflix flixster douban yahoo_music ml100k ml1m filmtrust dav
 
 def cell(name: str, method: str) -> str:
     data, start = load(name), time.perf_counter()
-    errors = [data.score(data.complete(method=method, random_state=seed)) for seed in range(3)]
+    errors = [data.rmse(data.complete(method=method, random_state=seed)) for seed in range(3)]
     return f"{np.mean(errors):.4g} ({(time.perf_counter() - start) / 3:.2g} s)"
 
 

@@ -1,34 +1,12 @@
 """The benchmark data sets, from the folder that FASTGMC_DATA names."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-import fastgmc
-
-Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    shape: tuple[int, int]
-    train: Triplets
-    test: Triplets
-    row_graph: sparse.csr_array | None
-    col_graph: sparse.csr_array | None
-
-    def complete(self, **options) -> fastgmc.Completion:
-        graphs = self.row_graph, self.col_graph
-        return fastgmc.complete(self.train, *graphs, shape=self.shape, progress=False, **options)
-
-    def rmse(self, predictions: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((predictions - self.test[2]) ** 2)))
-
-    def score(self, fit: fastgmc.Completion) -> float:
-        return self.rmse(fit.predict(*self.test[:2]))
+from fastgmc.datasets import Dataset
 
 
 def data_folder() -> Path:
@@ -37,7 +15,7 @@ def data_folder() -> Path:
     return Path(os.environ["FASTGMC_DATA"])
 
 
-def load(name: str, folder: Path | None = None) -> Benchmark:
+def load(name: str, folder: Path | None = None) -> Dataset:
     with np.load((folder or data_folder()) / "benchmark" / f"{name}.npz") as file:
         shape = int(file["shape"][0]), int(file["shape"][1])
         train, test = (
@@ -50,4 +28,4 @@ def load(name: str, folder: Path | None = None) -> Benchmark:
             else None
             for g, size in zip(("row_graph", "col_graph"), shape, strict=True)
         )
-        return Benchmark(shape, train, test, *graphs)
+        return Dataset(shape, train, test, *graphs)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.data import Benchmark
 from fastgmc import SGMC
+from fastgmc.datasets import Dataset
 
 SETTLE = 0.3  # seconds for the previous contestant's idle threads to stop spinning
 HARMLESS_STEP = 1e-12  # a step costs the same at any length, and this one cannot diverge
@@ -30,7 +30,7 @@ def taking_turns(contestants: list[Callable[[], object]], rounds: int = 7) -> li
     return np.median(times, axis=0).tolist()
 
 
-def step_seconds(data: Benchmark, method: SGMC, steps: int = 30, **options) -> float:
+def step_seconds(data: Dataset, method: SGMC, steps: int = 30, **options) -> float:
     """The median time of one fixed step inside `complete`."""
     time.sleep(SETTLE)
     stamps: list[float] = []

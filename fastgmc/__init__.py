@@ -1,6 +1,6 @@
 """Fast matrix completion with graphs on the rows and columns. Start with `complete`."""
 
-from fastgmc import graphs, kernels
+from fastgmc import datasets, graphs, kernels
 from fastgmc.api import complete
 from fastgmc.completion import Completion
 from fastgmc.config import show_config
@@ -12,12 +12,14 @@ from fastgmc.errors import (
     InputWarning,
     TooLargeError,
 )
+from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.monitor import Record
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GMC",
     "SGMC",
     "BackendError",
     "Completion",
@@ -28,6 +30,7 @@ __all__ = [
     "Record",
     "TooLargeError",
     "complete",
+    "datasets",
     "graphs",
     "kernels",
     "show_config",

@@ -85,7 +85,7 @@ def test_backends_and_thread_counts_agree(backend):
     np.testing.assert_allclose(one, other, atol=1e-8)
 
 
-@pytest.mark.parametrize("method", ["auto", "sgmc-z"])
+@pytest.mark.parametrize("method", ["auto", "sgmc-z", "gmc"])
 def test_empty_rows_and_columns_follow_their_neighbours(method, problem):
     truth, _, graphs = problem
     observed = hide(truth, 0.25)
@@ -103,7 +103,7 @@ def test_an_empty_row_with_no_neighbours_is_an_average_row(offsets):
     np.testing.assert_allclose(dense[3], np.delete(dense, 3, axis=0).mean(axis=0), atol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["auto", "sgmc", "sgmc-z", "dmf", "fm"])
+@pytest.mark.parametrize("method", ["auto", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear"])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (7, 1), (2, 2), (3, 5)])
 def test_tiny_matrices(method, shape, rng):
     observed = hide(rng.normal(size=shape), 0.7)

@@ -22,7 +22,7 @@ def fit(backend="auto", **options):
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
 def test_concurrent_fits_agree_and_leave_nothing_behind(backend):
@@ -40,9 +40,10 @@ def test_an_interrupt_restores_the_blas_limit():
         raise KeyboardInterrupt
 
     with threadpool_limits(2, "blas"):
+        limits = blas_threads()
         with pytest.raises(KeyboardInterrupt):
             fit(callback=interrupt)
-        assert blas_threads() == {2}
+        assert blas_threads() == limits
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork")

@@ -10,6 +10,8 @@ GROUPS = {
     "zoomout": "sgmc",
     "evaluations": "sgmc",
     "whole_call": "sgmc",
+    "admm": "gmc",
+    "gpu": "gpu",
 }
 
 
@@ -24,7 +26,7 @@ def main(names: list[str]) -> None:
         raise SystemExit(f"Unknown groups {sorted(unknown)}. Choose from {list(GROUPS)}.")
     fastgmc.show_config()
     print(f"\n{HEADER}")
-    for name in names or GROUPS:
+    for name in names or [name for name in GROUPS if name != "gpu"]:
         for row in getattr(import_module(f"benchmarks.peers.{GROUPS[name]}"), name)():
             print(row, flush=True)
 

@@ -8,13 +8,13 @@ import torch
 from scipy import sparse
 
 import fastgmc
-from benchmarks.data import Benchmark
 from benchmarks.timing import HARMLESS_STEP
+from fastgmc.datasets import Dataset
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 
 
-def masked_residual(data: Benchmark, left, right, device: str = "cpu") -> Callable[[], tuple]:
+def masked_residual(data: Dataset, left, right, device: str = "cpu") -> Callable[[], tuple]:
     """`sampled_addmm` and two CSR products, with the transposed layout prepared beforehand."""
     rows, cols, values = data.train
     matrix = sparse.csr_array((values.astype(np.float32), (rows, cols)), data.shape)
@@ -42,7 +42,7 @@ def masked_residual(data: Benchmark, left, right, device: str = "cpu") -> Callab
     return evaluate
 
 
-def paper_step(data: Benchmark, method: fastgmc.SGMC, device: str = "cpu") -> Callable[[], float]:
+def paper_step(data: Dataset, method: fastgmc.SGMC, device: str = "cpu") -> Callable[[], float]:
     """One gradient step on the paper's equation (10), leaving out terms whose weight is 0."""
 
     def tensor(array):

@@ -7,12 +7,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.data import Benchmark, load
+from benchmarks.data import load
 from benchmarks.paper_settings import TABLE_5
 from benchmarks.peers import pytorch
 from benchmarks.peers.report import Row
 from benchmarks.timing import median_seconds, step_seconds, taking_turns
-from fastgmc import SGMC, DivergenceError, kernels
+from fastgmc import SGMC, Completion, DivergenceError, kernels
+from fastgmc.datasets import Dataset
 
 BACKENDS = ("cython", "numba")
 
@@ -85,25 +86,32 @@ def evaluations() -> Iterator[Row]:
         data = load(name)
         method = replace(TABLE_5[name, variant], resolution=200, init=init, refit=False)
         fit = data.complete(method=replace(method, optimizer="accelerated", learning_rate=None))
-        errors = np.array([record.validation_rmse for record in fit.history])
-        goal = 1.002 * errors.min()
-        count, step = _best_fixed_step(data, method, goal)
+        count, step, goal = _best_fixed_step(data, method, _errors(fit))
         work, note = f"Gradient evaluations, {label}, 200 x 200", f"to {goal:.4f}; step {step:.1e}"
-        yield Row(work, 2 + int(np.argmax(errors <= goal)), count, 10, "", note)
+        yield Row(work, _evaluations_to(goal, _errors(fit)), count, 10, "", note)
 
 
-def _best_fixed_step(data: Benchmark, method: SGMC, goal: float) -> tuple[int, float]:
-    """The fewest evaluations to `goal`, trying shorter steps until they only take longer."""
-    best, step = (4000, np.nan), 1e-3
-    while step > 1e-6:
+def _errors(fit: Completion) -> np.ndarray:
+    return np.array([record.validation_rmse for record in fit.history])
+
+
+def _evaluations_to(goal: float, errors: np.ndarray) -> float:
+    return 2 + np.argmax(errors <= goal) if errors.min() <= goal else np.inf
+
+
+def _best_fixed_step(data: Dataset, method: SGMC, ours: np.ndarray) -> tuple[float, float, float]:
+    """Evaluations, step and goal for the best of the three longest steps that do not diverge.
+
+    The goal is within 0.2% of the lowest validation error that both optimisers reach.
+    """
+    curves, step = {}, 1e-3
+    while len(curves) < 3:
         with suppress(DivergenceError):
             fit = data.complete(
-                method=replace(method, learning_rate=step, max_iter=best[0], tol=0),
-                callback=lambda record: record.validation_rmse <= goal,
+                method=replace(method, learning_rate=step, max_iter=1500, tol=0),
+                callback=lambda record: record.validation_rmse <= ours.min(),
             )
-            if fit.history[-1].validation_rmse <= goal:
-                best = len(fit.history) + 1, step
-            elif np.isfinite(best[1]):
-                break
+            curves[step] = _errors(fit)
         step /= 2**0.5
-    return best
+    goal = 1.002 * max(ours.min(), min(curve.min() for curve in curves.values()))
+    return *min((_evaluations_to(goal, curve), step) for step, curve in curves.items()), goal

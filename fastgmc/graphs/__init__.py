@@ -1,5 +1,7 @@
 """Graphs on the rows or the columns of a matrix."""
 
+from fastgmc.graphs.lattices import grid, path
+from fastgmc.graphs.neighbours import from_similarity, knn
 from fastgmc.graphs.spectral import laplacian, spectrum
 
-__all__ = ["laplacian", "spectrum"]
+__all__ = ["from_similarity", "grid", "knn", "laplacian", "path", "spectrum"]

@@ -87,8 +87,6 @@ def check_graphs_fit(graphs: Graphs, shape: tuple[int, int]) -> None:
 
 def with_unit_mean_degree(adjacency: sparse.csr_array) -> sparse.csr_array:
     """The same graph at the scale that makes weights comparable between problems."""
-    if adjacency.nnz == 0:
-        return adjacency
     scaled = adjacency.copy()
     scaled.data /= scaled.data.max()
     scaled.data *= adjacency.shape[0] / scaled.data.sum()

@@ -4,7 +4,7 @@ Large graphs use filtered subspace iteration. Unlike Lanczos, a block method can
 the repeated eigenvalues that grids, cycles and tied neighbours bring.
 """
 
-from math import acosh, ceil
+from math import acosh, ceil, log10
 
 import numpy as np
 from scipy import linalg, sparse
@@ -14,7 +14,6 @@ from fastgmc.errors import warn
 from fastgmc.kernels.cpu import CpuBackend
 
 DENSE_NODES = 400
-DENSE_SHARE = 1 / 8  # of the spectrum: for more than this, LAPACK is faster
 FALLBACK_NODES = 6000  # up to here LAPACK takes over when iteration would cost more
 MAX_PASSES = 300
 MAX_DEGREE = 2000
@@ -27,7 +26,8 @@ def lowest_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` lowest pairs after the constant, with residuals near `tol` times the largest."""
     size = laplacian.shape[0]
-    if size > DENSE_NODES and count < DENSE_SHARE * size:
+    # LAPACK is faster for more than an eighth of the spectrum, or less if many digits are wanted.
+    if size > DENSE_NODES and count * max(8, -3 * log10(tol)) < size:
         can_go_dense = size <= FALLBACK_NODES
         passes = size // 150 + 6 if can_go_dense else MAX_PASSES
         values, vectors, converged = _subspace_iteration(backend, laplacian, count, tol, passes)

@@ -1,5 +1,7 @@
 """Linear solves with a Laplacian: smoothing on a graph, and filling in its unknown nodes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -9,8 +11,36 @@ from fastgmc.kernels.cpu import CpuBackend
 GROUNDING = 1e-6  # the pull of the mean on unknown nodes, which decides where no path helps
 
 
+def conjugate_gradients(
+    backend: CpuBackend,
+    multiply: Callable[[np.ndarray], np.ndarray],
+    inverse_diagonal: np.ndarray,
+    rhs: np.ndarray,
+    start: np.ndarray,
+    reduction: float,
+    max_iter: int,
+) -> np.ndarray:
+    """Solve ``multiply(X) = rhs`` until the residual is `reduction` times that of `start`."""
+    combine, dot = backend.combine, backend.dot
+    solution, residual = start, combine(1, rhs, -1, multiply(start))
+    direction = inverse_diagonal * residual
+    size = dot(residual, direction)
+    # Past rounding, a singular system would only drift.
+    rounding = np.finfo(rhs.dtype).eps ** 2 * dot(rhs, inverse_diagonal * rhs)
+    goal = max(reduction**2 * size, rounding)
+    for _ in range(max_iter):
+        if size <= goal or (curvature := dot(direction, image := multiply(direction))) <= 0:
+            break
+        solution = combine(1, solution, size / curvature, direction)
+        combine(1, residual, -size / curvature, image, out=residual)
+        scaled = np.multiply(inverse_diagonal, residual, out=image)
+        size, previous = dot(residual, scaled), size
+        combine(size / previous, direction, 1, scaled, out=direction)
+    return solution
+
+
 class Smoother:
-    """Solves ``(diag(anchor) + strength * L) X = rhs`` by preconditioned conjugate gradients."""
+    """Solves ``(diag(anchor) + strength * L) X = rhs``."""
 
     def __init__(self, backend: CpuBackend, laplacian: sparse.csr_array) -> None:
         self.backend = backend
@@ -23,35 +53,19 @@ class Smoother:
         strength: float,
         rhs: np.ndarray,
         start: np.ndarray,
-        tol: float,
+        reduction: float,
         max_iter: int,
     ) -> np.ndarray:
         anchor = anchor[:, None] / strength
-        inverse_diagonal = 1 / (anchor + self.degree[:, None])
-
-        def multiply(x: np.ndarray) -> np.ndarray:
-            return self.laplacian(x, add_to=anchor * x, keep=1)
-
-        def dots(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-            return np.einsum("ij,ij->j", x, y) + 1e-300  # a solved column must not divide by 0
-
-        solution, rhs = start.copy(), rhs / strength
-        goal = tol**2 * dots(rhs, inverse_diagonal * rhs) + 1e-290
-        residual = rhs - multiply(solution)
-        direction = inverse_diagonal * residual
-        size = dots(residual, direction)
-        for _ in range(max_iter):
-            if (size <= goal).all():
-                break
-            image = multiply(direction)
-            length = size / dots(direction, image)
-            solution += length * direction
-            residual -= length * image
-            scaled = inverse_diagonal * residual
-            size, previous = dots(residual, scaled), size
-            direction *= size / previous
-            direction += scaled
-        return solution
+        return conjugate_gradients(
+            self.backend,
+            lambda x: self.laplacian(x, add_to=np.multiply(anchor, x, order="C"), keep=1),
+            1 / (anchor + self.degree[:, None]),
+            np.divide(rhs, strength, order="C"),
+            start,
+            reduction,
+            max_iter,
+        )
 
 
 def fill_unknown_nodes(
@@ -67,7 +81,12 @@ def fill_unknown_nodes(
         anchor = edges @ known + GROUNDING * edges.sum(axis=1)
         pull = edges @ centred
         centred[~known] = Smoother(backend, laplacian_of(edges[:, ~known])).solve(
-            np.where(anchor > 0, anchor, 1), 1, pull, np.zeros_like(pull), tol=1e-5, max_iter=2000
+            np.where(anchor > 0, anchor, 1),
+            1,
+            pull,
+            np.zeros_like(pull),
+            reduction=1e-5,
+            max_iter=2000,
         )
     return np.where(known[:, None], signal, centred + mean)
 

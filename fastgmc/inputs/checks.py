@@ -1,7 +1,7 @@
 """Checks shared by every argument that comes in."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,6 +27,23 @@ def positive(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
     return float(value)
+
+
+def share(value: Any, name: str) -> float:
+    if non_negative(value, name) > 1:
+        raise InputError(f"{name} must be a share from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def weight_pair(value: Any, name: str) -> tuple[float, ...]:
+    return tuple(non_negative(weight, name) for weight in pair(value, name))
+
+
+def read_fields(options: Any, **readers: Callable[[Any, str], Any]) -> None:
+    """Check and normalise the fields of a frozen dataclass. None stands for the default."""
+    for name, read in readers.items():
+        value, default = getattr(options, name), getattr(type(options), name)
+        object.__setattr__(options, name, default if value is None else read(value, name))
 
 
 def flag(value: Any, name: str) -> bool:

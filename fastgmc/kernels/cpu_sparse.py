@@ -73,6 +73,32 @@ class CpuSparse:
         return out
 
 
+class ProductLaplacian:
+    """``X -> (mask + shift) * X + L_r X + X L_c``, in one pass over X."""
+
+    def __init__(
+        self, backend: "CpuBackend", rows: sparse.csr_array, cols: sparse.csr_array
+    ) -> None:
+        self.backend = backend
+        self.csr = (*CpuSparse(backend, rows).csr, *CpuSparse(backend, cols).csr)
+        self.degrees = [side.diagonal().astype(backend.dtype) for side in (rows, cols)]
+
+    def diagonal(self) -> np.ndarray:
+        return np.add.outer(*self.degrees)
+
+    def __call__(self, x: np.ndarray, mask: np.ndarray, shift: float) -> np.ndarray:
+        backend, out = self.backend, self.backend.empty(*x.shape)
+
+        def apply(rows: slice) -> None:
+            strip = backend.empty(x.shape[1], backend.compiled.lanes)
+            strip.fill(0)
+            first, last, _ = rows.indices(len(x))
+            backend.compiled.product_laplacian(*self.csr, x, mask, shift, out, strip, first, last)
+
+        backend.team.map(apply, backend.split(len(x), 4 * x.size))
+        return out
+
+
 class CpuEntries:
     """`PackedEntries` for the CPU. Each thread owns a range of rows.
 

@@ -3,21 +3,27 @@
 from typing import Any
 
 from fastgmc.errors import InputError
+from fastgmc.methods.gmc.options import GMC
+from fastgmc.methods.gmc.solver import fit_gmc
 from fastgmc.methods.job import Fit, Job
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.solver import fit_sgmc
 
-NAMED = {
+Options = SGMC | GMC
+
+NAMED: dict[str, Options] = {
     "sgmc": SGMC(),
     "sgmc-z": SGMC(zoomout="auto"),
     "dmf": SGMC(use_graphs=False),
     "fm": SGMC(zoomout=(1, 1), train="C", basis="graph"),
+    "gmc": GMC(),
+    "nuclear": GMC(use_graphs=False),
 }
 
 
-def read_method(method: Any) -> SGMC | None:
+def read_method(method: Any) -> Options | None:
     """The method's options, or None for "auto"."""
-    if isinstance(method, SGMC):
+    if isinstance(method, Options):
         return method
     if isinstance(method, str) and method in ("auto", *NAMED):
         return NAMED.get(method)
@@ -27,7 +33,7 @@ def read_method(method: Any) -> SGMC | None:
     )
 
 
-def fit(job: Job, options: SGMC | None) -> Fit:
+def fit(job: Job, options: Options | None) -> Fit:
     if options is None:
-        return fit_sgmc(job, NAMED["sgmc-z"], optional_zoomout=True)
-    return fit_sgmc(job, options)
+        return fit_sgmc(job, SGMC(zoomout="auto"), optional_zoomout=True)
+    return fit_gmc(job, options) if isinstance(options, GMC) else fit_sgmc(job, options)

@@ -75,9 +75,9 @@ class _Side:
             return
         solve, ones = self.smoother.solve, np.ones(len(anchor))
         rhs = np.column_stack([targets, self.probes])
-        self.solved = solve(anchor, self.strength, rhs, self.solved, 3e-3, 30)
+        self.solved = solve(anchor, self.strength, rhs, self.solved, 0.03, 30)
         self.smoothed = solve(
-            ones, self.strength / self.ridge, self.probes, self.smoothed, 1e-2, 30
+            ones, self.strength / self.ridge, self.probes, self.smoothed, 0.05, 30
         )
         self.offsets = self.solved[:, 0].copy()
         influence = self.counts[:, None] * self.solved[:, 1:] / PROBES

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastgmc.graphs.adjacency import Graphs
+from fastgmc.graphs.adjacency import Graphs, with_unit_mean_degree
 from fastgmc.inputs.observations import Observations
 from fastgmc.methods.job import Job, Stream, root_mean_square
 from fastgmc.methods.offsets import fit_offsets
@@ -22,6 +22,18 @@ class Baseline:
 
     def at(self, data: Observations) -> np.ndarray:
         return self.row_offsets[data.rows] + self.col_offsets[data.cols]
+
+
+def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs:
+    """Those that are wanted and have edges, scaled if `standardize`."""
+    rows, cols = (
+        graph if use_graphs and graph is not None and graph.nnz else None for graph in graphs
+    )
+    if standardize:
+        rows, cols = (
+            None if graph is None else with_unit_mean_degree(graph) for graph in (rows, cols)
+        )
+    return rows, cols
 
 
 def no_baseline(data: Observations) -> Baseline:

@@ -13,6 +13,8 @@ from fastgmc.inputs.checks import (
     one_of,
     pair,
     positive,
+    read_fields,
+    weight_pair,
     whole_number,
 )
 from fastgmc.kernels.zoomout import Level, read_levels
@@ -54,8 +56,9 @@ class SGMC:
         A run ends once its error has stopped falling by this share of its first value.
         With 0 it always takes `max_iter` steps.
     validation_fraction : float, default 0.05
-        The share of entries held out to choose unset options and the best step. With 0
-        nothing is held out or searched, and the last step is kept.
+        The share of entries held out to choose unset options and the best step; with
+        `refit`, up to a fifth on small problems. With 0 nothing is held out or searched,
+        and the last step is kept.
     refit : bool, default True
         Whether to repeat the chosen run on all entries, the held-out ones too.
     standardize : bool, default True
@@ -98,9 +101,7 @@ class SGMC:
     use_graphs: bool = True
 
     def __post_init__(self) -> None:
-        for name, read in _READERS.items():
-            value, default = getattr(self, name), getattr(SGMC, name)
-            object.__setattr__(self, name, default if value is None else read(value, name))
+        read_fields(self, **_READERS)
         self._check_together()
 
     def _check_together(self) -> None:
@@ -128,10 +129,6 @@ def _sizes(value: Any, name: str) -> tuple[int, ...]:
     return tuple(whole_number(size, name, low=1) for size in pair(value, name))
 
 
-def _weights(value: Any, name: str) -> tuple[float, ...]:
-    return tuple(non_negative(weight, name) for weight in pair(value, name))
-
-
 def _zoomout(value: Any, name: str) -> Any:
     if isinstance(value, str):
         return one_of(value, name, ["auto"])
@@ -156,9 +153,9 @@ def _init(value: Any, name: str) -> Any:
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "resolution": _sizes,
     "zoomout": _zoomout,
-    "dirichlet": _weights,
-    "diagonalization": _weights,
-    "orthogonality": _weights,
+    "dirichlet": weight_pair,
+    "diagonalization": weight_pair,
+    "orthogonality": weight_pair,
     "train": _train,
     "init": _init,
     "optimizer": partial(one_of, choices=["accelerated", "gd"]),

@@ -10,12 +10,11 @@ import numpy as np
 
 from fastgmc.errors import DivergenceError
 from fastgmc.kernels.zoomout import Level
+from fastgmc.methods.climb import Choice, climb
 from fastgmc.methods.sgmc.descent import Score
 from fastgmc.methods.sgmc.levels import effective_levels
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.problem import Problem, Run
-
-Choice = dict[str, Any]
 
 # "focus" is the weight of the last zoomout level, against 1 for each of the others.
 LADDERS: dict[str, list[Any]] = {
@@ -62,8 +61,7 @@ class Search:
             return self.problem.run(self.settle(self.presets[1]))
         for preset in self.presets:
             self._improves(preset)
-        while any([self._climb(name) for name in self.ladders]):  # noqa: C419 (climb them all)
-            pass
+        climb(self.ladders, self.choice, self._improves)
         if self.best is None:
             assert self.divergence
             raise self.divergence
@@ -120,23 +118,10 @@ class Search:
             for value in (ladder[0], ladder[-1])
         ]
 
-    def _climb(self, name: str) -> bool:
-        """Move one option up its ladder, or else down, for as long as that helps."""
-        ladder = self.ladders[name]
-        origin = ladder.index(self.choice[name])
-        for rungs in (ladder[origin + 1 :], ladder[:origin][::-1]):
-            for value in rungs:
-                candidate = self.choice | {name: value}
-                if self.settle(candidate) != self.settle(self.choice) and not self._improves(
-                    candidate
-                ):
-                    break
-            if self.choice[name] != ladder[origin]:
-                return True
-        return False
-
-    def _improves(self, choice: Choice) -> bool:
+    def _improves(self, choice: Choice) -> bool | None:
         options = self.settle(choice)
+        if self.best and options == self.settle(self.choice):
+            return None
         if options in self.tried or self._finished():
             return False
         self.tried.add(options)

@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from fastgmc.errors import DivergenceError
-from fastgmc.graphs.adjacency import with_unit_mean_degree
 from fastgmc.inputs.observations import Observations
 from fastgmc.methods.holdout import generous_fraction
 from fastgmc.methods.job import Fit, Job, Model, root_mean_square
@@ -14,13 +12,12 @@ from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.problem import Problem, Run
 from fastgmc.methods.sgmc.search import Search
 from fastgmc.methods.sgmc.start import Geometry
+from fastgmc.methods.standard import graphs_in_use
 
 
 def fit_sgmc(job: Job, options: SGMC, optional_zoomout: bool = False) -> Fit:
-    rows, cols = (
-        Geometry(job, _graph_in_use(graph, options), size)
-        for graph, size in zip(job.graphs, job.data.shape, strict=True)
-    )
+    graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
+    rows, cols = (Geometry(job, *side) for side in zip(graphs, job.data.shape, strict=True))
     fraction = options.validation_fraction
     if options.refit:
         fraction = generous_fraction(fraction, len(job.data))
@@ -57,12 +54,6 @@ def fit_sgmc(job: Job, options: SGMC, optional_zoomout: bool = False) -> Fit:
     ):
         return replace(fit, method=replace(fit.method, validation_fraction=fraction, refit=False))
     return replace(refit, history=fit.history + refit.history, converged=fit.converged)
-
-
-def _graph_in_use(graph: sparse.csr_array | None, options: SGMC) -> sparse.csr_array | None:
-    if graph is None or not options.use_graphs or not graph.nnz:
-        return None
-    return with_unit_mean_degree(graph) if options.standardize else graph
 
 
 def _result(problem: Problem, run: Run) -> Fit:

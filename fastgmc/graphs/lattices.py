@@ -1,0 +1,92 @@
+"""Graphs of regular shapes: chains and grids."""
+
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import is_sequence, real_array, whole_number
+from fastgmc.memory import require_memory
+
+HEAVIEST = 100.0  # the weight between stamps that coincide, or nearly do
+BYTES_PER_EDGE = 100
+
+
+def path(steps: Any) -> sparse.csr_array:
+    """A chain, such as time.
+
+    Parameters
+    ----------
+    steps : int, or array of numbers or time stamps, shape (n,)
+        The number of evenly spaced nodes, or each node's time, in any order. Consecutive
+        times are linked with the weight ``median spacing / their spacing``, at most 100.
+        Smoothing on that graph interpolates linearly in time.
+
+    Returns
+    -------
+    scipy.sparse.csr_array, shape (n, n)
+
+    Examples
+    --------
+    >>> path([0, 1, 2, 6]).diagonal(1)
+    array([1.  , 1.  , 0.25])
+    """
+    if np.ndim(steps) == 0:
+        return grid(whole_number(steps, "steps", low=1))
+    times = _read_times(steps)
+    order = np.argsort(times, kind="stable")
+    gaps = np.diff(times[order]).astype(float)
+    usual = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
+    weights = usual / np.maximum(gaps, usual / HEAVIEST)
+    onward = sparse.csr_array((weights, (order[:-1], order[1:])), (len(times), len(times)))
+    return (onward + onward.T).tocsr()
+
+
+def grid(*shape: Any) -> sparse.csr_array:
+    """A lattice, such as pixels, with each node linked to the next along every axis.
+
+    Parameters
+    ----------
+    *shape : int
+        The length of each axis. Nodes are numbered as `numpy.ravel` orders an array.
+
+    Returns
+    -------
+    scipy.sparse.csr_array, shape (n, n), where n is the product of the lengths
+
+    Examples
+    --------
+    >>> grid(2, 3).sum(axis=1)
+    array([2., 3., 2., 2., 3., 2.])
+    """
+    lengths = shape[0] if len(shape) == 1 and is_sequence(shape[0]) else shape
+    sizes = [whole_number(size, "Each length of a grid", low=1) for size in lengths]
+    if not sizes:
+        raise InputError("grid needs at least one length, as in grid(28, 28).")
+    require_memory(BYTES_PER_EDGE * len(sizes) * prod(sizes), f"a grid of shape {tuple(sizes)}")
+    onward = [
+        sparse.csr_array(np.zeros((1, 1))) if n == 1 else sparse.eye_array(n, k=1) for n in sizes
+    ]
+    lattice = sparse.csr_array(reduce(sparse.kronsum, onward[::-1]))
+    return (lattice + lattice.T).tocsr()
+
+
+def _read_times(steps: Any) -> np.ndarray:
+    times = np.asarray(steps)
+    if times.ndim != 1 or not len(times):
+        raise InputError(f"steps must be a number or a flat array, but has shape {times.shape}.")
+    try:
+        if times.dtype.kind in "SUT":
+            times = times.astype("datetime64")
+        if times.dtype.kind == "O":  # subtracting is what respects time zones
+            times = np.array([time - times[0] for time in times])
+            times = times.astype("timedelta64[us]") if times.dtype.kind == "O" else times
+    except (TypeError, ValueError) as error:
+        raise InputError(f"steps must hold numbers, time stamps or ISO dates: {error}") from None
+    times = times if times.dtype.kind in "mM" else real_array(times, "steps")
+    if not np.isfinite(times).all():
+        raise InputError("steps has missing or infinite times. Every node needs a time.")
+    return times

@@ -1,0 +1,1 @@
+"""Matrix completion on graphs, by ADMM. Start with admm.py."""
