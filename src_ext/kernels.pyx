@@ -374,3 +374,6 @@ def damp(const real[:, ::1] x, const real[::1] rows, const real[::1] cols, real[
         for i in range(x.shape[0]):
             for j in range(x.shape[1]):
                 out[i, j] = x[i, j] / (<real>1 + rows[i] * cols[j])
+
+
+include "gibbs.pxi"

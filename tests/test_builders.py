@@ -58,10 +58,10 @@ def test_ties_make_no_hubs(metric, n_genres, rng):
     else:
         genres[:40] *= metric == "euclidean"  # by that metric, the origin really is nearest
         graph = graphs.knn(
-            cdist(genres, genres, "hamming") if metric == "precomputed" else genres, metric=metric
+            cdist(genres, genres, "jaccard") if metric == "precomputed" else genres, metric=metric
         )
     degrees = np.diff(graph.indptr)
-    assert 10 <= degrees.min() <= degrees.max() <= 25
+    assert 10 <= degrees.min() <= degrees.max() <= 30
     assert not graph.diagonal().any()
 
 

@@ -143,7 +143,7 @@ def check_algebra(rng, backend, width):
 
 def test_a_few_full_rows_are_shared_evenly():
     counts = np.r_[np.full(8, 1000), np.ones(992, int)]
-    shares = [counts[first:last].sum() for first, last in cpu_sparse._Rows(counts).ranges(2)]
+    shares = [counts[first:last].sum() for first, last in cpu_sparse.RowWork(counts).ranges(2)]
     assert max(shares) < 0.6 * counts.sum()
 
 

@@ -8,9 +8,9 @@ from math import acosh, ceil, log10
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from fastgmc.errors import warn
+from fastgmc.graphs.banded import Band
 from fastgmc.kernels.cpu import CpuBackend
 
 DENSE_NODES = 400
@@ -83,17 +83,15 @@ class _LowPass:
         degree = laplacian.diagonal()
         edges = sparse.triu(laplacian, 1, format="coo")
         self.top = 1.01 * float((degree[edges.row] + degree[edges.col]).max())
-        self.order = reverse_cuthill_mckee(laplacian, symmetric_mode=True)
-        self.place = np.argsort(self.order)
-        self.bandwidth = int(np.abs(self.place[edges.row] - self.place[edges.col]).max())
+        self.band = Band(laplacian)
 
     def __call__(self, block: np.ndarray, cut: float) -> np.ndarray:
         cut = min(cut, 0.9 * self.top)
         degree = ceil(acosh(GAIN) / acosh(1 + 2 * cut / (self.top - cut)))
         # Chains, such as time, need a huge degree, but their Laplacians are cheap to factor.
         polynomial_cost = degree * self.laplacian.nnz / len(block)
-        inverse_cost = INVERSE_POWER * (100 + 8 * self.bandwidth)
-        if self.bandwidth <= 4 * block.shape[1] and inverse_cost < polynomial_cost:
+        inverse_cost = INVERSE_POWER * (100 + 8 * self.band.width)
+        if self.band.width <= 4 * block.shape[1] and inverse_cost < polynomial_cost:
             return self._inverse_power(block, shift=cut / 10)
         return self._chebyshev(block, cut, min(degree, MAX_DEGREE))
 
@@ -110,12 +108,8 @@ class _LowPass:
         return current
 
     def _inverse_power(self, block: np.ndarray, shift: float) -> np.ndarray:
-        lower = sparse.tril(self.laplacian[self.order][:, self.order], format="coo")
-        bands = np.zeros((self.bandwidth + 1, len(block)))
-        bands[lower.row - lower.col, lower.col] = lower.data / shift
-        bands[0] += 1
-        factor = linalg.cholesky_banded(bands, lower=True, overwrite_ab=True)
-        block = np.asfortranarray(block[self.order])
+        factor = self.band.cholesky(1 / shift)
+        block = np.asfortranarray(block[self.band.order])
         for _ in range(INVERSE_POWER):
             block = linalg.cho_solve_banded((factor, True), block, overwrite_b=True)
-        return self.backend.array(block[self.place])
+        return self.backend.array(block[self.band.place])

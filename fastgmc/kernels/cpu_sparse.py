@@ -14,7 +14,7 @@ MIN_RUN = 8  # entries of a row per tile, below which tiling costs more than it 
 WIDE_BYTES = 512  # a wider factor row is faster in two read-only passes than in one that writes
 
 
-class _Rows:
+class RowWork:
     """Cuts rows into ranges of near-equal work, however unequal their entry counts."""
 
     def __init__(self, counts: np.ndarray) -> None:
@@ -26,13 +26,13 @@ class _Rows:
         return list(pairwise([0, *cuts, len(self.work_before) - 1]))
 
 
-class _Csr(NamedTuple):
+class Csr(NamedTuple):
     starts: np.ndarray
     cols: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "_Csr":
+    def of(cls, matrix: sparse.csr_array) -> "Csr":
         starts = matrix.indptr.astype(np.int64, copy=False)
         return cls(starts, matrix.indices.astype(np.int32, copy=False), matrix.data)
 
@@ -42,13 +42,13 @@ def _tile_count(matrix: sparse.coo_array, column_bytes: int) -> int:
     return max(1, min(-(-n * column_bytes // TILE_BYTES), matrix.nnz // (MIN_RUN * m)))
 
 
-def _tiled(matrix: sparse.coo_array, values: np.ndarray, count: int) -> _Csr:
+def _tiled(matrix: sparse.coo_array, values: np.ndarray, count: int) -> Csr:
     """Tiles of columns, stacked: those of tile t and row i start at ``starts[t * m + i]``."""
     m, n = matrix.shape
     stacked = (matrix.col // -(-n // count)).astype(sparse.get_index_dtype(maxval=count * m))
     stacked *= m
     stacked += matrix.row
-    return _Csr.of(sparse.csr_array((values, (stacked, matrix.col)), (count * m, n)))
+    return Csr.of(sparse.csr_array((values, (stacked, matrix.col)), (count * m, n)))
 
 
 class CpuSparse:
@@ -56,8 +56,8 @@ class CpuSparse:
 
     def __init__(self, backend: "CpuBackend", matrix: sparse.csr_array) -> None:
         self.backend, self.n_rows = backend, matrix.shape[0]
-        self.csr = _Csr.of(matrix)._replace(values=matrix.data.astype(backend.dtype, copy=False))
-        self.rows = _Rows(np.diff(matrix.indptr))
+        self.csr = Csr.of(matrix)._replace(values=matrix.data.astype(backend.dtype, copy=False))
+        self.rows = RowWork(np.diff(matrix.indptr))
 
     def __call__(
         self, dense: np.ndarray, add_to: np.ndarray | None = None, keep: float = 0.0
@@ -112,11 +112,11 @@ class CpuEntries:
         self.flipped = matrix.shape[1] > matrix.shape[0]
         self.matrix = matrix.T if self.flipped else matrix
         self.rows, self.cols = (
-            _Rows(np.bincount(index, minlength=size))
+            RowWork(np.bincount(index, minlength=size))
             for index, size in zip(self.matrix.coords, self.matrix.shape, strict=True)
         )
-        self._fused: dict[int, _Csr] = {}
-        self._two_pass: dict[tuple[int, int], tuple[_Csr, np.ndarray, _Csr]] = {}
+        self._fused: dict[int, Csr] = {}
+        self._two_pass: dict[tuple[int, int], tuple[Csr, np.ndarray, Csr]] = {}
 
     def gradients(
         self, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
@@ -178,7 +178,7 @@ class CpuEntries:
         backend.team.map(sweep_cols, self.cols.ranges(parts))
         return loss, grad_left, grad_right
 
-    def _two_pass_layout(self, row_bytes: int) -> tuple[_Csr, np.ndarray, _Csr]:
+    def _two_pass_layout(self, row_bytes: int) -> tuple[Csr, np.ndarray, Csr]:
         """The entries by row, each one's place among them by column, and the latter."""
         matrix = self.matrix
         counts = _tile_count(matrix, row_bytes), _tile_count(matrix.T, row_bytes)

@@ -11,6 +11,7 @@ from fastgmc.inputs.observations import Observations, Range
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.protocol import Backend
 from fastgmc.methods.holdout import hold_out
+from fastgmc.methods.model import Model
 from fastgmc.monitor import Monitor, Record
 
 
@@ -21,6 +22,8 @@ class Stream(IntEnum):
     OFFSETS = 1
     ROW_BASIS = 2
     COL_BASIS = 3
+    PRIOR = 4
+    CHAIN = 5
 
 
 @dataclass(frozen=True)
@@ -44,27 +47,6 @@ class Job:
         return (
             (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
         )
-
-
-@dataclass(frozen=True)
-class Model:
-    """The estimate ``row_offsets[:, None] + col_offsets + left @ right.T``, in float64."""
-
-    row_offsets: np.ndarray
-    col_offsets: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-
-    def at(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        estimate = host.sampled_product(rows, cols, self.left, self.right)
-        estimate += self.row_offsets[rows]
-        estimate += self.col_offsets[cols]
-        return estimate
-
-    def with_average_node(self) -> "Model":
-        """The model with one more row and column: the average of the others."""
-        parts = (self.row_offsets, self.col_offsets, self.left, self.right)
-        return Model(*(np.concatenate([part, part.mean(axis=0, keepdims=True)]) for part in parts))
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from fastgmc.inputs.observations import Observations
 from fastgmc.kernels.protocol import PackedEntries, SparseOperator
 from fastgmc.kernels.zoomout import Level
 from fastgmc.methods.job import Job, Model, Stream
+from fastgmc.methods.pattern import Pattern
 from fastgmc.methods.sgmc.descent import Descent, Score, descend
 from fastgmc.methods.sgmc.levels import effective_levels
 from fastgmc.methods.sgmc.objective import Evaluation, Objective, Point, Side
 from fastgmc.methods.sgmc.options import SGMC
-from fastgmc.methods.sgmc.start import Geometry, PatternBasis, starting_core
+from fastgmc.methods.sgmc.start import Geometry, pattern_basis, starting_core
 from fastgmc.methods.sgmc.steps import Accelerated, FixedStep, first_step
 from fastgmc.methods.standard import Baseline, fit_baseline, no_baseline
 
@@ -160,12 +161,12 @@ class Problem:
             return smooth
         if (axis, count) not in self._pattern_bases:
             rng = self.job.rng(Stream.COL_BASIS if axis else Stream.ROW_BASIS)
-            self._pattern_bases[axis, count] = self._pattern(axis, count, rng)
+            self._pattern_bases[axis, count] = pattern_basis(self._pattern, axis, count, rng)
         return self._pattern_bases[axis, count]
 
     @cached_property
-    def _pattern(self) -> PatternBasis:
-        return PatternBasis(self.job.host, self.data)
+    def _pattern(self) -> Pattern:
+        return Pattern(self.job.host, self.data)
 
     def _validator(
         self, options: SGMC, baseline: Baseline, scale: float

@@ -10,6 +10,7 @@ from fastgmc.graphs.spectral import EXACT, components_by_size, laplacian_of, low
 from fastgmc.inputs.observations import Observations
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.job import Job
+from fastgmc.methods.pattern import Pattern, orthonormal
 
 ROUGH = 1e-2  # a start needs no more accurate eigenvectors than this
 SHARED_COUNT = 32  # eigenvectors computed at once for all smaller resolutions
@@ -56,32 +57,10 @@ class Geometry:
         return self._bases[count, tol]
 
 
-class PatternBasis:
-    """Leading singular vectors of which entries are observed.
-
-    Who rated what says much about taste. Where the pattern is random, this is a seeded
-    orthonormal basis, which overfits less than the singular vectors of the values.
-    """
-
-    def __init__(self, host: CpuBackend, data: Observations) -> None:
-        backend = CpuBackend("cython", np.float32, host.team)
-        self.shape = data.shape
-        by_row = data.csr(np.ones(len(data), np.float32))
-        self.spread = [backend.sparse(matrix) for matrix in (by_row, by_row.T.tocsr())]
-        # Unscaled, the vectors would describe little but the fullest rows and columns.
-        self.scales = [
-            (1 / np.sqrt(1 + data.counts(axis), dtype=np.float32))[:, None] for axis in (0, 1)
-        ]
-
-    def __call__(self, axis: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        own, other = self.scales[axis], self.scales[1 - axis]
-        block = rng.standard_normal((self.shape[axis], count), np.float32)
-        for _ in range(POWER_STEPS):
-            image = own * self.spread[axis](other * self.spread[1 - axis](own * block))
-            # The shift keeps the seeded directions where the pattern has too low a rank.
-            shift = 1e-4 * np.linalg.norm(image[:, 0]) / np.linalg.norm(block[:, 0])
-            block = _orthonormal(image + shift * block)
-        return _without_dust(_constant_first(block.astype(np.float64)))
+def pattern_basis(pattern: Pattern, axis: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Where the pattern is random this is a seeded basis, which overfits less than the values' own."""
+    vectors = pattern.singular_vectors(axis, count, POWER_STEPS, rng)[0]
+    return _without_dust(_constant_first(vectors.astype(np.float64)))
 
 
 def starting_core(
@@ -96,14 +75,9 @@ def starting_core(
     return core
 
 
-def _orthonormal(block: np.ndarray) -> np.ndarray:
-    q, r = linalg.qr(block, mode="economic", check_finite=False)
-    return np.multiply(q, np.copysign(1, r.diagonal()), order="C")
-
-
 def _constant_first(block: np.ndarray) -> np.ndarray:
     block[:, 0] = 1
-    return _orthonormal(block)
+    return orthonormal(block)[0]
 
 
 def _without_dust(basis: np.ndarray) -> np.ndarray:

@@ -1,0 +1,60 @@
+"""``log det(I + g L)`` for many g at once, in time linear in the graph's edges."""
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
+
+from fastgmc.graphs.banded import Band
+from fastgmc.kernels.cpu import CpuBackend
+
+DENSE_NODES = 300
+NARROW_BAND = 4
+LANCZOS_STEPS = 40
+PROBE_NUMBERS = 50_000  # probes times nodes, for a relative error of about its inverse root
+
+
+def log_determinants(
+    host: CpuBackend, laplacian: sparse.csr_array, strengths: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    size = laplacian.shape[0]
+    if size <= DENSE_NODES:
+        nodes, weights = linalg.eigvalsh(laplacian.toarray()), np.ones(size)
+    elif np.diff(laplacian.indptr).max() <= 2 * NARROW_BAND + 1 and (band := Band(laplacian)).width <= NARROW_BAND:
+        return np.array([2 * np.log(band.cholesky(g)[0]).sum() for g in strengths])
+    else:
+        nodes, weights = _lanczos_quadrature(host, laplacian, rng)
+    return np.log1p(np.outer(strengths, np.maximum(nodes, 0))) @ weights
+
+
+def _lanczos_quadrature(
+    host: CpuBackend, laplacian: sparse.csr_array, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights that stand in for the non-zero eigenvalues."""
+    size = laplacian.shape[0]
+    n_components, component = connected_components(laplacian, directed=False)
+    members = sparse.csr_array((np.ones(size), (component, np.arange(size))))
+    vectors = rng.choice([-1.0, 1.0], (size, 8 * min(8, 1 + PROBE_NUMBERS // (8 * size))))
+    vectors -= (members @ vectors / np.bincount(component)[:, None])[component]
+    lengths = host.column_squares(vectors)
+    vectors /= np.sqrt(np.maximum(lengths, 1e-300))
+
+    multiply, previous = host.sparse(laplacian), np.zeros_like(vectors)
+    diagonals, couplings = np.zeros((2, LANCZOS_STEPS, vectors.shape[1]))
+    for step in range(LANCZOS_STEPS):
+        previous *= couplings[step - 1]
+        image = multiply(vectors, add_to=previous, keep=-1)
+        diagonals[step] = np.einsum("ij,ij->j", vectors, image)
+        image -= diagonals[step] * vectors
+        couplings[step] = np.sqrt(host.column_squares(image))
+        image /= np.maximum(couplings[step], 1e-12)
+        previous, vectors = vectors, image
+    pairs = [linalg.eigh_tridiagonal(d, c[:-1]) for d, c in zip(diagonals.T, couplings.T, strict=True)]
+    nodes = np.concatenate([values for values, _ in pairs])
+    weights = np.concatenate([length * u[0] ** 2 for length, (_, u) in zip(lengths, pairs, strict=True)])
+    weights /= vectors.shape[1]
+
+    # The first moments are known exactly, and matching them removes most of the probes' noise.
+    moments = [size - n_components, laplacian.diagonal().sum(), laplacian.data @ laplacian.data]
+    powers = nodes ** np.arange(3)[:, None]
+    correction = np.linalg.lstsq((powers * weights) @ powers.T, moments - powers @ weights)[0]
+    return nodes, weights * (1 + correction @ powers)

@@ -1,0 +1,1 @@
+"""Bayesian completion on graphs, by Gibbs sampling. Start with chain.py."""
