@@ -15,7 +15,9 @@ INSTRUCTION_SETS = {"baseline": (16, [])}
 if PLATFORM.endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = (32, ["-mavx2", "-mfma"])
     INSTRUCTION_SETS["avx512"] = (64, ["-mavx512f", "-mfma"])
-OPTIMISE = [] if PLATFORM.startswith("win") else ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+OPTIMISE = (
+    [] if PLATFORM.startswith("win") else ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+)
 
 
 def extensions() -> list[Extension]:

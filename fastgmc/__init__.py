@@ -12,6 +12,7 @@ from fastgmc.errors import (
     InputWarning,
     TooLargeError,
 )
+from fastgmc.methods.bayes.options import Bayes
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.monitor import Record
@@ -22,6 +23,7 @@ __all__ = [
     "GMC",
     "SGMC",
     "BackendError",
+    "Bayes",
     "Completion",
     "DivergenceError",
     "FastGMCError",

@@ -10,7 +10,7 @@ from fastgmc.completion import Completion
 from fastgmc.graphs.adjacency import check_graphs_fit, read_graphs
 from fastgmc.inputs.checks import one_of, read_seed
 from fastgmc.inputs.matrix import read_matrix
-from fastgmc.inputs.observations import read_value_range, sort_and_merge
+from fastgmc.inputs.observations import discrete_levels, read_value_range, sort_and_merge
 from fastgmc.inputs.validation import read_validation
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.methods.job import Job
@@ -44,8 +44,8 @@ def complete(
     row_graph, col_graph : sparse or dense array, shape (m, m) and (n, n), optional
         Edge weights, larger for more alike. Read as undirected, without self-loops.
     method : str or options, default "auto"
-        "sgmc", "sgmc-z", "dmf", "fm", or `SGMC` options. "auto" takes whichever of the
-        first two does better on held-out entries.
+        "bayes", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or `Bayes`, `SGMC` or `GMC`
+        options. "auto" is "bayes", or "sgmc" where that does better on held-out entries.
     shape : (int, int), optional
         The shape, for (rows, cols, values). Otherwise the graphs or the positions give it.
     missing_values : number or list of numbers, optional
@@ -93,10 +93,10 @@ def complete(
     row_nodes, col_nodes = (None if graph is None else graph.shape[0] for graph in graphs)
     data = read_matrix(observed, shape, missing_values, (row_nodes, col_nodes))
     check_graphs_fit(graphs, data.shape)
-    bounds = read_value_range(value_range, data.values)
+    bounds, levels = read_value_range(value_range, data.values), discrete_levels(data.values)
     data = sort_and_merge(data, duplicates)
     held = read_validation(validation, observed, data)
 
+    job = Job(data, graphs, bounds, levels, held, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
-        fit = methods.fit(Job(data, graphs, bounds, held, engine, host, seed, monitor), options)
-    return Completion(fit, data, bounds, n_threads)
+        return Completion(methods.fit(job, options), job, n_threads)

@@ -33,9 +33,9 @@ def colour_greedily(const int64_t[::1] starts, const int32_t[::1] cols, int32_t[
 def draw_coefficients(
     const double[:, ::1] gram, const double[:, ::1] rough_gram, const double[::1] strength,
     const double[:, ::1] ridge, const double[:, ::1] pull, const double[:, ::1] noise,
-    double[:, ::1] coefficients,
+    double relaxation, double[:, ::1] coefficients,
 ):
-    """One Gibbs scan over the rows of `coefficients`.
+    """One over-relaxed Gibbs scan over the rows of `coefficients`.
 
     Column a has the precision ``gram + strength[a] * rough_gram + diag(ridge[:, a])``, and
     `pull` is that precision times its mean.
@@ -46,7 +46,7 @@ def draw_coefficients(
     with nogil:
         for f in range(count):
             for a in range(size):
-                rest[a], coefficients[f, a] = pull[f, a], 0
+                rest[a] = pull[f, a] - ridge[f, a] * coefficients[f, a]
             for other in range(count):
                 for a in range(size):
                     rest[a] -= coefficients[other, a] * (
@@ -54,7 +54,8 @@ def draw_coefficients(
                     )
             for a in range(size):
                 precision = gram[f, f] + strength[a] * rough_gram[f, f] + ridge[f, a]
-                coefficients[f, a] = rest[a] / precision + noise[f, a] / sqrt(precision)
+                coefficients[f, a] += (1 + relaxation) * rest[a] / precision
+                coefficients[f, a] += noise[f, a] * sqrt((1 - relaxation**2) / precision)
 
 
 cdef inline uint64_t random_bits(uint64_t seed, uint64_t counter) noexcept nogil:
@@ -149,7 +150,9 @@ cdef class RowSampler:
     cdef public const real[:, ::1] means, prior, noise
     cdef public const real[::1] weights
     cdef public double[::1] squares
-    cdef public Py_ssize_t size
+    # For the component `focus`, each row's curvature and slope of the squared error, halved.
+    cdef public real[:, ::1] response
+    cdef public Py_ssize_t size, focus
     cdef public real least_relaxation
 
     def draw(self, Py_ssize_t first, Py_ssize_t last, real[:, ::1] scratch):
@@ -217,12 +220,16 @@ cdef inline void draw_row(RowSampler s, Py_ssize_t row, Py_ssize_t width, real* 
     cdef real* rhs = slope + width
     cdef real* ridge = rhs + width
     cdef real* move = ridge + width
+    cdef real* focused = move + width
     cdef real* own = &s.factors[row, 0]
     cdef Py_ssize_t a, b, t, other, size = s.size
     cdef real weight = s.weights[row], degree = 0, coupling = 0, relaxation, scatter
     cdef int64_t edge
     memset(gram, 0, (width + 2) * width * sizeof(real))
     cdef double squares = read_entries(s, row, width, gram, slope)
+    for a in range(size):
+        focused[a] = gram[min(a, s.focus) * width + max(a, s.focus)]
+    cdef real focused_slope = slope[s.focus]
 
     for edge in range(s.edge_starts[row], s.edge_starts[row + 1]):
         other = s.neighbours[edge]
@@ -254,5 +261,7 @@ cdef inline void draw_row(RowSampler s, Py_ssize_t row, Py_ssize_t width, real* 
         for b in range(a):
             move[b] -= gram[b * width + a] * move[a]
         own[a] += move[a]
+        focused_slope -= focused[a] * move[a]
         squares -= move[a] * (2 * slope[a] + ridge[a] * move[a])
+    s.response[row, 0], s.response[row, 1] = focused[s.focus], focused_slope
     s.squares[row] = max(squares, 0.0)

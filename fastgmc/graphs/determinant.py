@@ -19,7 +19,10 @@ def log_determinants(
     size = laplacian.shape[0]
     if size <= DENSE_NODES:
         nodes, weights = linalg.eigvalsh(laplacian.toarray()), np.ones(size)
-    elif np.diff(laplacian.indptr).max() <= 2 * NARROW_BAND + 1 and (band := Band(laplacian)).width <= NARROW_BAND:
+    elif (
+        np.diff(laplacian.indptr).max() <= 2 * NARROW_BAND + 1
+        and (band := Band(laplacian)).width <= NARROW_BAND
+    ):
         return np.array([2 * np.log(band.cholesky(g)[0]).sum() for g in strengths])
     else:
         nodes, weights = _lanczos_quadrature(host, laplacian, rng)
@@ -48,9 +51,13 @@ def _lanczos_quadrature(
         couplings[step] = np.sqrt(host.column_squares(image))
         image /= np.maximum(couplings[step], 1e-12)
         previous, vectors = vectors, image
-    pairs = [linalg.eigh_tridiagonal(d, c[:-1]) for d, c in zip(diagonals.T, couplings.T, strict=True)]
+    pairs = [
+        linalg.eigh_tridiagonal(d, c[:-1]) for d, c in zip(diagonals.T, couplings.T, strict=True)
+    ]
     nodes = np.concatenate([values for values, _ in pairs])
-    weights = np.concatenate([length * u[0] ** 2 for length, (_, u) in zip(lengths, pairs, strict=True)])
+    weights = np.concatenate(
+        [length * u[0] ** 2 for length, (_, u) in zip(lengths, pairs, strict=True)]
+    )
     weights /= vectors.shape[1]
 
     # The first moments are known exactly, and matching them removes most of the probes' noise.

@@ -13,6 +13,7 @@ Range = tuple[float, float]
 
 PILE_SHARE = 0.005  # of the values, and at least PILE_COUNT, must sit on a bound
 PILE_COUNT = 3
+MAX_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,15 @@ def sort_and_merge(raw: Observations, duplicates: str) -> Observations:
         shares = raw.values[order] / np.repeat(counts, counts)
         return Observations(merged.rows, merged.cols, np.add.reduceat(shares, firsts), raw.shape)
     return merged
+
+
+def discrete_levels(values: np.ndarray) -> np.ndarray | None:
+    """The distinct values, if they are few and each is used often, as on a rating scale."""
+    if len(np.unique(values[:: 1 + len(values) // 1000])) > MAX_LEVELS:
+        return None
+    starts = range(0, len(values), 2**20)
+    levels = np.unique(np.concatenate([np.unique(values[at : at + 2**20]) for at in starts]))
+    return levels if 2 <= len(levels) <= min(MAX_LEVELS, len(values) / PILE_COUNT) else None
 
 
 def read_value_range(value_range: Any, values: np.ndarray) -> Range:

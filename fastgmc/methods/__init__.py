@@ -1,17 +1,23 @@
 """The completion methods, and their names."""
 
+from dataclasses import replace
 from typing import Any
 
 from fastgmc.errors import InputError
+from fastgmc.methods.auto import fit_auto
+from fastgmc.methods.bayes.options import Bayes
+from fastgmc.methods.bayes.solver import BayesSolver
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.gmc.solver import fit_gmc
+from fastgmc.methods.holdout import generous_fraction
 from fastgmc.methods.job import Fit, Job
 from fastgmc.methods.sgmc.options import SGMC
-from fastgmc.methods.sgmc.solver import fit_sgmc
+from fastgmc.methods.sgmc.solver import SgmcSolver
 
-Options = SGMC | GMC
+Options = SGMC | GMC | Bayes
 
 NAMED: dict[str, Options] = {
+    "bayes": Bayes(),
     "sgmc": SGMC(),
     "sgmc-z": SGMC(zoomout="auto"),
     "dmf": SGMC(use_graphs=False),
@@ -34,6 +40,17 @@ def read_method(method: Any) -> Options | None:
 
 
 def fit(job: Job, options: Options | None) -> Fit:
-    if options is None:
-        return fit_sgmc(job, SGMC(zoomout="auto"), optional_zoomout=True)
-    return fit_gmc(job, options) if isinstance(options, GMC) else fit_sgmc(job, options)
+    if isinstance(options, SGMC):
+        return SgmcSolver(job, options).fit()
+    if isinstance(options, GMC):
+        return fit_gmc(job, options)
+    return BayesSolver(job, options).fit() if options else fit_auto(job)
+
+
+def calibrate(job: Job, done: Fit) -> Fit:
+    """Add what intervals need to a fit that held nothing out, by one more fit that does."""
+    train, held = job.split(generous_fraction(0.05, len(job.data)))
+    if held is None:
+        raise InputError("Intervals come from held-out entries, and there are too few to hold out.")
+    trial = fit(replace(job, data=train, validation="auto"), done.method)
+    return job.calibrated(done, trial.model, train, held)

@@ -43,6 +43,14 @@ def hold_out(
     return held
 
 
+def clearly_better(new: np.ndarray, old: np.ndarray, least: float = 0.001) -> bool:
+    """Whether squared errors on the same entries fell by more than chance, and by this share."""
+    scale = max(np.abs(old).max(), np.abs(new).max()) or 1.0
+    before = (old / scale) ** 2
+    gains = before - (new / scale) ** 2
+    return bool(gains.mean() > max(least * before.mean(), gains.std() / np.sqrt(len(gains))))
+
+
 def gap_pattern(data: Observations, graphs: Graphs) -> str:
     """Whether the gaps are mostly whole "rows" or "cols", outages ("blocks"), or "entries"."""
     m, n = data.shape

@@ -1,6 +1,6 @@
 """What `complete` hands to a method, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -11,6 +11,7 @@ from fastgmc.inputs.observations import Observations, Range
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.protocol import Backend
 from fastgmc.methods.holdout import hold_out
+from fastgmc.methods.intervals import Calibration, with_spread
 from fastgmc.methods.model import Model
 from fastgmc.monitor import Monitor, Record
 
@@ -31,6 +32,8 @@ class Job:
     data: Observations
     graphs: Graphs
     value_range: Range
+    levels: np.ndarray | None
+    """The values of a discrete scale."""
     validation: str | np.ndarray
     backend: Backend
     host: CpuBackend
@@ -39,7 +42,7 @@ class Job:
     monitor: Monitor
 
     def rng(self, stream: Stream) -> np.random.Generator:
-        return np.random.default_rng([self.seed, stream])
+        return np.random.Generator(np.random.SFC64([self.seed, stream]))
 
     def split(self, fraction: float) -> tuple[Observations, Observations | None]:
         """The entries to train on, and those held out."""
@@ -47,6 +50,20 @@ class Job:
         return (
             (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
         )
+
+    def errors(self, model: Model, held: Observations) -> np.ndarray:
+        return model.at(self.host, held.rows, held.cols).clip(*self.value_range) - held.values
+
+    def calibrated(
+        self, fit: "Fit", trial: Model, train: Observations, held: Observations
+    ) -> "Fit":
+        """Give a fit with no posterior its intervals, from a like model that never saw `held`."""
+        errors = self.errors(trial, held)
+        rmse = max(root_mean_square(errors), 1e-9 * root_mean_square(train.values))
+        calibration = Calibration.from_errors(
+            with_spread(trial, train, rmse), held, errors, self.host
+        )
+        return replace(fit, model=with_spread(fit.model, self.data, rmse), calibration=calibration)
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,7 @@ class Fit:
     history: tuple[Record, ...]
     n_iter: int
     converged: bool
+    calibration: Calibration | None = None
 
 
 def root_mean_square(values: np.ndarray) -> float:

@@ -27,7 +27,9 @@ class Ordinal:
         span = self.levels[-1] - self.levels[0]
         heights = (self.levels - self.levels[0]) / span
         first, second = np.zeros_like(mean), np.zeros_like(mean)
-        for cut, step, square_step in zip(self.cuts, np.diff(heights), np.diff(heights**2), strict=True):
+        for cut, step, square_step in zip(
+            self.cuts, np.diff(heights), np.diff(heights**2), strict=True
+        ):
             above = normal_cdf((mean - cut) / deviation)
             first += step * above
             second += square_step * above
@@ -45,7 +47,9 @@ class Censored:
         below, above = normal_cdf(low), normal_cdf(-high)
         at_low, at_high = normal_density(low), normal_density(high)
         first = low * below + high * above + at_low - at_high
-        second = low**2 * below + high**2 * above + 1 - below - above + low * at_low - high * at_high
+        second = (
+            low**2 * below + high**2 * above + 1 - below - above + low * at_low - high * at_high
+        )
         spread = deviation * np.sqrt(np.maximum(second - first**2, 1e-4))
         return np.clip(mean + deviation * first, *self.bounds), spread
 

@@ -1,6 +1,7 @@
 """A fitted model: offsets and factors in float64, and for a posterior, its spread and link."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -45,13 +46,15 @@ class Model:
         latent = self.latent(host, rows, cols)
         return self.moments(latent, rows, cols)[0] if self.link else latent
 
-    def moments(self, latent: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def moments(
+        self, latent: np.ndarray, rows: np.ndarray, cols: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A new measurement's mean and standard deviation. With no posterior, the latter is 1."""
         deviation = self.spread.at(rows, cols) if self.spread else np.ones_like(latent)
         return self.link.moments(latent, deviation) if self.link else (latent, deviation)
 
     def with_average_node(self) -> "Model":
-        """The model with one more row and column: the average of the others, and as unsure as any."""
+        """The model with one more row and column: the average of the others, but less sure."""
 
         def extended(part: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
             return np.concatenate([part, [part.mean(axis=0) if extra is None else extra]])
@@ -60,9 +63,20 @@ class Model:
         if spread:
             unknown = [
                 doubt.mean() + (offsets / spread.scale).var()
-                for doubt, offsets in ((spread.row_doubt, self.row_offsets), (spread.col_doubt, self.col_offsets))
+                for doubt, offsets in (
+                    (spread.row_doubt, self.row_offsets),
+                    (spread.col_doubt, self.col_offsets),
+                )
             ]
             noise = extended(spread.row_noise), extended(spread.col_noise)
-            spread = Spread(spread.scale, *noise, extended(spread.row_doubt, unknown[0]), extended(spread.col_doubt, unknown[1]))
-        parts = {name: extended(getattr(self, name)) for name in ("row_offsets", "col_offsets", "left", "right")}
+            spread = Spread(
+                spread.scale,
+                *noise,
+                extended(spread.row_doubt, unknown[0]),
+                extended(spread.col_doubt, unknown[1]),
+            )
+        parts: dict[str, Any] = {
+            name: extended(getattr(self, name))
+            for name in ("row_offsets", "col_offsets", "left", "right")
+        }
         return replace(self, **parts, spread=spread)

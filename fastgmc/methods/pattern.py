@@ -14,12 +14,14 @@ class Pattern:
         by_row = data.csr(np.ones(len(data), np.float32))
         self.spread = [backend.sparse(matrix) for matrix in (by_row, by_row.T.tocsr())]
         # Unscaled, the vectors would describe little but the fullest rows and columns.
-        self.scales = [(1 / np.sqrt(1 + data.counts(axis), dtype=np.float32))[:, None] for axis in (0, 1)]
+        self.scales = [
+            (1 / np.sqrt(1 + data.counts(axis), dtype=np.float32))[:, None] for axis in (0, 1)
+        ]
 
     def singular_vectors(
         self, axis: int, count: int, steps: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly the leading vectors on the rows (axis 0) or columns, and their singular values."""
+        """Roughly the leading vectors on the rows (axis 0) or columns, and their values."""
         own, other = self.scales[axis], self.scales[1 - axis]
         block = rng.standard_normal((self.shape[axis], count), np.float32)
         for _ in range(steps):

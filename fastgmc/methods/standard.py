@@ -9,7 +9,7 @@ from fastgmc.inputs.observations import Observations
 from fastgmc.methods.job import Job, Stream, root_mean_square
 from fastgmc.methods.offsets import fit_offsets
 
-ROUNDING = 1e-12  # variation below this share of the values' size is rounding error
+ROUNDING = 1e-10  # variation below this share of the values' size is rounding error
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,21 @@ def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs
     return rows, cols
 
 
+def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """Safe from overflow. The spread is never 0, even of constant values."""
+    size = root_mean_square(values) or 1e-100
+    mean = size * float(np.mean(values / size))
+    return mean, max(root_mean_square(values - mean), ROUNDING * size)
+
+
 def no_baseline(data: Observations) -> Baseline:
     return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), 1.0)
 
 
 def fit_baseline(job: Job, data: Observations, graphs: Graphs, offsets: bool) -> Baseline:
     """The mean alone, or with row and column offsets."""
-    size = root_mean_square(data.values) or 1.0
-    mean = size * float(np.mean(data.values / size))
-    spread = root_mean_square(data.values - mean)
+    mean, spread = mean_and_spread(data.values)
     rows, cols = np.full(data.shape[0], mean), np.zeros(data.shape[1])
-    if spread <= ROUNDING * size:
-        return Baseline(rows, cols, size)
     if offsets:
         standard = (data.values - mean) / spread
         level, row, col = fit_offsets(job.host, data, standard, graphs, job.rng(Stream.OFFSETS))

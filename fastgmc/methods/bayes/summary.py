@@ -17,7 +17,9 @@ class Summary:
         self.count, self.pending, self.snapshots = 0, 0, 0
         self.block = [np.zeros_like(side.factors) for side in self.sides]
         self.product = [np.zeros((len(side.factors), 0), side.factors.dtype) for side in self.sides]
-        self.offsets, self.scales, self.squares = ([np.zeros(len(side.factors)) for side in self.sides] for _ in range(3))
+        self.offsets, self.scales, self.squares = (
+            [np.zeros(len(side.factors)) for side in self.sides] for _ in range(3)
+        )
         self.noise = 0.0
         self.last: list[np.ndarray] = []
         self._add_doubts()
@@ -46,12 +48,20 @@ class Summary:
         That is half the mean squared difference between two samples, a block apart.
         """
         backend, size = self.chain.backend, self.sides[0].size
-        now = [np.column_stack([side.factors[:, :size], np.ones(len(side.factors), backend.dtype)]) for side in self.sides]
+        now = [
+            np.column_stack([side.factors[:, :size], np.ones(len(side.factors), backend.dtype)])
+            for side in self.sides
+        ]
         now[1][:, [0, -1]] = now[1][:, [-1, 0]]
         if self.last:
             factors = [np.hstack([now[0], self.last[0]]), np.hstack([now[1], -self.last[1]])]
             for k in (0, 1):
-                other = factors[1 - k] * np.sqrt(self.sides[1 - k].counts / len(self.chain.data), dtype=backend.dtype)[:, None]
+                other = (
+                    factors[1 - k]
+                    * np.sqrt(self.sides[1 - k].counts / len(self.chain.data), dtype=backend.dtype)[
+                        :, None
+                    ]
+                )
                 spread = backend.matmul(factors[k], backend.gram(other, other))
                 self.squares[k] += np.maximum(np.einsum("ij,ij->i", spread, factors[k]), 0) / 2
             self.snapshots += 1
@@ -64,19 +74,34 @@ class Summary:
             self.offsets[k] += block[:, 0]
             self.product[k] = np.hstack([self.product[k], block[:, 1:size] * self.pending**-0.5])
             block[:] = 0
-        self.product = truncated(backend, *self.product, RANK_FACTOR * (size - 1))
+        self.product = truncated(
+            backend, self.product[0], self.product[1], RANK_FACTOR * (size - 1)
+        )
         self.pending = 0
 
     def model(self, mean: float, scale: float) -> Model:
         """The posterior mean, in the data's units."""
+        if not self.count:
+            self.add()
         if self.pending:
             self._close_block()
         rows, cols = (scale * total / self.count for total in self.offsets)
-        left, right = (np.sqrt(scale / self.count) * factor.astype(float) for factor in self.product)
-        return Model(mean + rows, cols, left, right, self.chain.likelihood.link(mean, scale), self._spread(scale))
+        left, right = (
+            np.sqrt(scale / self.count) * factor.astype(float) for factor in self.product
+        )
+        return Model(
+            mean + rows,
+            cols,
+            left,
+            right,
+            self.chain.likelihood.link(mean, scale),
+            self._spread(scale),
+        )
 
 
-def truncated(backend: CpuBackend, left: np.ndarray, right: np.ndarray, rank: int) -> list[np.ndarray]:
+def truncated(
+    backend: CpuBackend, left: np.ndarray, right: np.ndarray, rank: int
+) -> list[np.ndarray]:
     """Factors of the best approximation of ``left @ right.T`` of at most this rank."""
     if left.shape[1] <= rank:
         return [left, right]
@@ -88,4 +113,7 @@ def truncated(backend: CpuBackend, left: np.ndarray, right: np.ndarray, rank: in
     balance, vectors = np.maximum(values[::-1][:rank], 1e-30) ** 0.25, vectors[:, ::-1][:, :rank]
     to_left = lower @ vectors / balance
     to_right = linalg.solve_triangular(lower, vectors, lower=True, trans="T") * balance
-    return [backend.matmul(left, backend.array(to_left)), backend.matmul(right, backend.array(to_right))]
+    return [
+        backend.matmul(left, backend.array(to_left)),
+        backend.matmul(right, backend.array(to_right)),
+    ]

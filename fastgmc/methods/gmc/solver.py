@@ -81,7 +81,8 @@ def fit_gmc(job: Job, options: GMC) -> Fit:
     improves(START)
     climb(LADDERS, START, improves)
     assert best
-    return best.fit if job.monitor.stopped else problem.solve(settled, job.data, start=best).fit
+    fit = best.fit if job.monitor.stopped else problem.solve(settled, job.data, start=best).fit
+    return job.calibrated(fit, best.fit.model, train, held)
 
 
 class _Problem:
@@ -171,7 +172,7 @@ class _Problem:
             if method.standardize:
                 factor = fill_unknown_nodes(host, self.graphs[axis], factor, data.counts(axis) > 0)
             factors[axis] = factor * sqrt(baseline.spread)
-        return Model(baseline.row_offsets, baseline.col_offsets, *factors)
+        return Model(baseline.row_offsets, baseline.col_offsets, factors[0], factors[1])
 
     def _dirichlet(self, choice: Choice) -> tuple[float, ...]:
         weights = []

@@ -6,11 +6,10 @@ A few presets cover the kinds of data; the best then climbs one option at a time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastgmc.errors import DivergenceError
 from fastgmc.kernels.zoomout import Level
 from fastgmc.methods.climb import Choice, climb
+from fastgmc.methods.holdout import clearly_better
 from fastgmc.methods.sgmc.descent import Score
 from fastgmc.methods.sgmc.levels import effective_levels
 from fastgmc.methods.sgmc.options import SGMC
@@ -35,7 +34,7 @@ N_LEVELS = 4
 TRIAL_STEPS = 200
 MAX_TRIALS, MIN_TRIALS = 30, 6
 WORK_BUDGET = 3e10  # entries and nodes, times resolution, times steps: some tens of seconds
-WORTHWHILE, WORTH_WIDTH = 0.001, 0.006  # the least gains in mean squared error
+WORTH_WIDTH = 0.006  # the gain in mean squared error that pays for a higher resolution
 SOLVED = 1e-3  # of the first validation error
 
 
@@ -141,12 +140,10 @@ class Search:
         return True
 
     def _clearly_better(self, run: Run, best: Run) -> bool:
-        """Whether the gain is more than chance on these entries, and worth a wider model."""
-        new, old = (self.problem.job.backend.to_host(_score(r).errors) for r in (run, best))
-        gains = old.astype(float) ** 2 - (new * np.float64(run.scale / best.scale)) ** 2
+        to_host = self.problem.job.backend.to_host
+        new, old = (r.scale * to_host(_score(r).errors).astype(float) for r in (run, best))
         wider = max(run.options.resolution) > max(best.options.resolution)
-        least = (WORTH_WIDTH if wider else WORTHWHILE) * np.mean(old.astype(float) ** 2)
-        return bool(gains.mean() > max(least, gains.std() / np.sqrt(len(gains))))
+        return clearly_better(new, old, WORTH_WIDTH) if wider else clearly_better(new, old)
 
     def _finished(self) -> bool:
         if self.best is None:

@@ -7,7 +7,7 @@ import numpy as np
 from fastgmc.errors import DivergenceError
 from fastgmc.inputs.observations import Observations
 from fastgmc.methods.holdout import generous_fraction
-from fastgmc.methods.job import Fit, Job, Model, root_mean_square
+from fastgmc.methods.job import Fit, Job, root_mean_square
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.problem import Problem, Run
 from fastgmc.methods.sgmc.search import Search
@@ -15,53 +15,66 @@ from fastgmc.methods.sgmc.start import Geometry
 from fastgmc.methods.standard import graphs_in_use
 
 
-def fit_sgmc(job: Job, options: SGMC, optional_zoomout: bool = False) -> Fit:
-    graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
-    rows, cols = (Geometry(job, *side) for side in zip(graphs, job.data.shape, strict=True))
-    fraction = options.validation_fraction
-    if options.refit:
-        fraction = generous_fraction(fraction, len(job.data))
-    train, held = job.split(fraction)
-    # Overflow is how divergence shows, and the step rules deal with it.
-    with np.errstate(all="ignore"):
-        problem = Problem(job, (rows, cols), train, held)
-        run = Search(problem, options, optional_zoomout).run()
-        fit = _result(problem, run)
-        if held is None or not options.refit or job.monitor.stopped:
-            return fit
+class SgmcSolver:
+    def __init__(self, job: Job, options: SGMC, optional_zoomout: bool = False) -> None:
+        self.job, self.options, self.optional_zoomout = job, options, optional_zoomout
+        graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
+        rows, cols = (Geometry(job, *side) for side in zip(graphs, job.data.shape, strict=True))
+        self.geometry = rows, cols
+        self.fraction = options.validation_fraction
+        if options.refit:
+            self.fraction = generous_fraction(self.fraction, len(job.data))
+        self.held: Observations | None = None
 
+    def fit(self) -> Fit:
+        return self.finish(self.search())
+
+    @np.errstate(all="ignore")  # overflow is how divergence shows, and the step rules deal with it
+    def search(self) -> Fit:
+        """The best fit without the held-out entries."""
+        train, self.held = self.job.split(self.fraction)
+        problem = Problem(self.job, self.geometry, train, self.held)
+        fit = _result(problem, Search(problem, self.options, self.optional_zoomout).run())
+        if self.held is None:
+            return fit
+        method = replace(fit.method, validation_fraction=self.fraction, refit=False)
+        return self.job.calibrated(replace(fit, method=method), fit.model, train, self.held)
+
+    def errors(self, fit: Fit) -> np.ndarray:
+        assert self.held
+        return self.job.errors(fit.model, self.held)
+
+    @np.errstate(all="ignore")
+    def finish(self, searched: Fit) -> Fit:
+        job, options = self.job, self.options
+        if self.held is None or not options.refit or job.monitor.stopped:
+            return searched
+        step = searched.method.learning_rate if options.optimizer == "gd" else options.learning_rate
         repeat = replace(
-            run.options,
-            max_iter=run.descent.iteration,
+            searched.method,
+            max_iter=searched.n_iter,
             tol=0.0,
             validation_fraction=0.0,
-            learning_rate=run.options.learning_rate
-            if options.optimizer == "gd"
-            else options.learning_rate,
+            learning_rate=step,
         )
-        del train, run
-        problem = Problem(job, (rows, cols), job.data)
+        problem = Problem(job, self.geometry, job.data)
         try:
             refit = _result(problem, problem.run(repeat))
         except DivergenceError:  # more entries make the objective a little stiffer
-            refit = None
-
-    # Having trained on the held-out entries, a sound refit does no worse on them.
-    if (
-        refit is None
-        or job.monitor.stopped
-        or _error(job, refit.model, held) > _error(job, fit.model, held)
-    ):
-        return replace(fit, method=replace(fit.method, validation_fraction=fraction, refit=False))
-    return replace(refit, history=fit.history + refit.history, converged=fit.converged)
+            return searched
+        # Having trained on the held-out entries, a sound refit does no worse on them.
+        before, after = (root_mean_square(self.errors(fit)) for fit in (searched, refit))
+        if job.monitor.stopped or after > before:
+            return searched
+        return replace(
+            searched,
+            model=replace(refit.model, spread=searched.model.spread),
+            method=refit.method,
+            history=searched.history + refit.history,
+        )
 
 
 def _result(problem: Problem, run: Run) -> Fit:
     descent = run.descent
     history = tuple(descent.history)
     return Fit(problem.model(run), run.options, history, descent.iteration, descent.converged)
-
-
-def _error(job: Job, model: Model, held: Observations) -> float:
-    estimate = model.at(job.host, held.rows, held.cols).clip(*job.value_range)
-    return root_mean_square(estimate - held.values)

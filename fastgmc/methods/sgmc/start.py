@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from fastgmc.graphs.spectral import EXACT, components_by_size, laplacian_of, lowest_spectrum
-from fastgmc.inputs.observations import Observations
-from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.job import Job
 from fastgmc.methods.pattern import Pattern, orthonormal
 
@@ -58,7 +56,7 @@ class Geometry:
 
 
 def pattern_basis(pattern: Pattern, axis: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Where the pattern is random this is a seeded basis, which overfits less than the values' own."""
+    """For a random pattern this is a seeded basis, which overfits less than the values' own."""
     vectors = pattern.singular_vectors(axis, count, POWER_STEPS, rng)[0]
     return _without_dust(_constant_first(vectors.astype(np.float64)))
 

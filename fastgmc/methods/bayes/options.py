@@ -1,0 +1,53 @@
+"""The settings of the Bayesian method."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from fastgmc.inputs.checks import flag, one_of, read_fields, share, whole_number
+
+MAX_RANK = 1023
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayes:
+    """Bayesian factorisation with the graphs in its prior, by Gibbs sampling.
+
+    The graphs' strengths, the noise and the size of each component are always learned.
+    An option left at None is chosen from the data.
+
+    Parameters
+    ----------
+    rank : int, optional
+        The most components, besides row and column offsets. Those not needed fade away.
+    n_samples : int, optional
+        Samples kept, after burn-in. More cost time, and never accuracy.
+    burn_in : int, optional
+        Sweeps dropped at the start. Unset, until the noise level has settled.
+    likelihood : "normal", "ordinal" or "censored", optional
+        "ordinal" learns where each level of a discrete scale begins. "censored" reads a
+        value on a bound of `value_range` as anything beyond it.
+    noise_scales : bool, optional
+        Whether each row and each column has a noise level of its own.
+    validation_fraction : float, default 0.05
+        The share of entries held out from a short first chain, which chooses unset options
+        and calibrates the intervals; up to a fifth on small problems. With 0, or with
+        `rank`, `likelihood` and `noise_scales` all set, there is no such chain.
+    """
+
+    rank: int | None = None
+    n_samples: int | None = None
+    burn_in: int | None = None
+    likelihood: str | None = None
+    noise_scales: bool | None = None
+    validation_fraction: float = 0.05
+
+    def __post_init__(self) -> None:
+        read_fields(
+            self,
+            rank=partial(whole_number, high=MAX_RANK),
+            n_samples=partial(whole_number, low=1),
+            burn_in=whole_number,
+            likelihood=partial(one_of, choices=["normal", "ordinal", "censored"]),
+            noise_scales=flag,
+            validation_fraction=share,
+        )
