@@ -5,6 +5,12 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memset
 
 
+cdef extern from "counters.h" nogil:
+    long count_up(long* counter)
+    long read_count(long* counter)
+    void give_way()
+
+
 cdef enum:
     GRAM_ROWS = 8  # rows of a Gram matrix summed at once, in registers
     CHUNK = 128  # entries visited several times over, while they are in the L1 cache
@@ -105,7 +111,7 @@ cdef inline void add_gram(
 cdef inline void factor_and_solve(
     real* matrix, Py_ssize_t width, Py_ssize_t size, const real* least, real* rhs, real* out
 ) noexcept nogil:
-    """Overwrite `matrix` with its Cholesky factor U, but 1 / U on the diagonal; solve U^T out = rhs.
+    """Turn `matrix` into its Cholesky factor U, with 1 / U on the diagonal; solve U^T out = rhs.
 
     No pivot can be below `least` but by rounding. `rhs` is destroyed.
     """
@@ -154,18 +160,28 @@ cdef class RowSampler:
     cdef public real[:, ::1] response
     cdef public Py_ssize_t size, focus
     cdef public real least_relaxation
+    # Each batch is (first, last, after): the rows order[first:last], which may be drawn once
+    # `after` batches are done. Until then, some of their neighbours may still be changing.
+    cdef public const int64_t[:, ::1] batches
+    cdef public long taken, done
 
-    def draw(self, Py_ssize_t first, Py_ssize_t last, real[:, ::1] scratch):
-        """Draw the rows order[first:last], no two of them neighbours, and set their `squares`."""
-        cdef Py_ssize_t k, width = self.factors.shape[1]
+    def draw(self, real[:, ::1] scratch):
+        """Draw batches until none is left. Any number of threads may join in, at any time."""
+        cdef Py_ssize_t k, batch, width = self.factors.shape[1]
         with nogil:
-            for k in range(first, last):
-                if width == 16:
-                    draw_row(self, self.order[k], 16, &scratch[0, 0])
-                elif width == 32:
-                    draw_row(self, self.order[k], 32, &scratch[0, 0])
-                else:
-                    draw_row(self, self.order[k], width, &scratch[0, 0])
+            batch = count_up(&self.taken)
+            while batch < self.batches.shape[0]:
+                while read_count(&self.done) < self.batches[batch, 2]:
+                    give_way()
+                for k in range(self.batches[batch, 0], self.batches[batch, 1]):
+                    if width == 16:
+                        draw_row(self, self.order[k], 16, &scratch[0, 0])
+                    elif width == 32:
+                        draw_row(self, self.order[k], 32, &scratch[0, 0])
+                    else:
+                        draw_row(self, self.order[k], width, &scratch[0, 0])
+                count_up(&self.done)
+                batch = count_up(&self.taken)
 
 
 cdef inline double read_entries(
@@ -214,7 +230,9 @@ cdef inline double read_entries(
     return squares
 
 
-cdef inline void draw_row(RowSampler s, Py_ssize_t row, Py_ssize_t width, real* gram) noexcept nogil:
+cdef inline void draw_row(
+    RowSampler s, Py_ssize_t row, Py_ssize_t width, real* gram
+) noexcept nogil:
     """Work with the move from the current row, so that rounding cannot build up."""
     cdef real* slope = gram + width * width
     cdef real* rhs = slope + width
@@ -242,7 +260,8 @@ cdef inline void draw_row(RowSampler s, Py_ssize_t row, Py_ssize_t width, real* 
     cdef real variance = 1 / weight
     for a in range(size):
         ridge[a] = (s.prior[0, a] + degree * s.prior[1, a]) * variance
-        rhs[a] = slope[a] + s.prior[1, a] * variance * rhs[a] - ridge[a] * (own[a] - s.means[row, a])
+        rhs[a] = slope[a] + s.prior[1, a] * variance * rhs[a]
+        rhs[a] -= ridge[a] * (own[a] - s.means[row, a])
         ridge[a] += JITTER * gram[a * width + a]
         gram[a * width + a] += ridge[a]
         coupling = max(coupling, degree * s.prior[1, a] * variance / gram[a * width + a])

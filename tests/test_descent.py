@@ -49,15 +49,15 @@ def test_the_best_iterate_is_kept(rng):
     )
 
 
-def test_held_out_entries_are_trained_on_in_the_end():
-    observed = hide(low_rank(), 0.5)
-    fit = complete(observed, method=replace(QUICK, max_iter=300))
+def test_held_out_entries_are_trained_on_in_the_end(rng):
+    observed = hide(low_rank() + 0.3 * rng.normal(size=(40, 30)), 0.5)
+    fit = complete(observed, method=QUICK)
     assert fit.method.validation_fraction == 0
     assert [record.validation_rmse for record in fit.history[-fit.n_iter :]] == [None] * fit.n_iter
 
 
 def test_a_flat_loss_stops():
-    fit = complete(hide(np.full((20, 20), 3.0), 0.5))
+    fit = complete(hide(np.full((20, 20), 3.0), 0.5), method="sgmc")
     assert fit.converged
     assert len(fit.history) < 100
     np.testing.assert_allclose(fit.to_dense(), 3)

@@ -11,6 +11,7 @@ GROUPS = {
     "evaluations": "sgmc",
     "whole_call": "sgmc",
     "admm": "gmc",
+    "libraries": "bayes",
     "gpu": "gpu",
 }
 

@@ -23,6 +23,7 @@ GMC_VARIANTS = {"low rank": GMC(use_graphs=False), "graphs": GMC(nuclear=0), "bo
 # Where the paper's size would take over 15 minutes on two cores.
 LOWERED = {"ml1m": 1000}
 SWEEP_RESOLUTION = 200
+STALLS_FROM_PROJECTION = ("ml100k", "ml1m", "synthetic_ml100k")
 SMALL = 200  # data sets or resolutions up to this size are cheap enough to try both starts
 
 
@@ -93,8 +94,10 @@ def settings(name: str, method: str, at_most: int | None = None) -> SGMC:
 def _table(sources: Sources, name: str, method: str, seed: int):
     data = sources.load(name, seed) if seed else sources.load(name)
     options = settings(name, method, LOWERED.get(name))
-    cheap = min(max(data.shape), max(options.resolution)) <= SMALL
-    return data, [replace(options, init=init) for init in ("identity", "projection")[: 1 + cheap]]
+    starts = ["identity"] if name in STALLS_FROM_PROJECTION else ["projection"]
+    if min(max(data.shape), max(options.resolution)) <= SMALL:
+        starts = ["identity", "projection"]
+    return data, [replace(options, init=init) for init in starts]
 
 
 def _cold(sources: Sources, method: str, users: int, ratings: int):

@@ -1,8 +1,12 @@
 """Chains, such as time, have banded Laplacians, which are cheap to factor."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+NARROW = 16
 
 
 class Band:
@@ -12,14 +16,26 @@ class Band:
         self.order = reverse_cuthill_mckee(laplacian, symmetric_mode=True)
         self.place = np.empty_like(self.order)
         self.place[self.order] = np.arange(len(self.order))
-        self._entries = laplacian.tocoo()
-        self._lengths = self.place[self._entries.row] - self.place[self._entries.col]
-        self.width = int(self._lengths.max(initial=0))
+        entries = laplacian.tocoo()
+        lengths = self.place[entries.row] - self.place[entries.col]
+        self.width, lower = int(lengths.max(initial=0)), lengths >= 0
+        self._lower = entries.data[lower], lengths[lower], self.place[entries.col[lower]]
 
-    def cholesky(self, strength: float) -> np.ndarray:
-        """The lower factor of ``I + strength * L``, in this order and LAPACK's banded form."""
-        bands, lower = np.zeros((self.width + 1, len(self.order))), self._lengths >= 0
-        places = self._lengths[lower], self.place[self._entries.col[lower]]
-        bands[places] = strength * self._entries.data[lower]
-        bands[0] += 1
+    @cached_property
+    def _bands(self) -> np.ndarray:
+        bands = np.zeros((self.width + 1, len(self.order)), order="F")
+        bands[self._lower[1:]] = self._lower[0]
+        return bands
+
+    def cholesky(self, strength: float, diagonal: float | np.ndarray = 1.0) -> np.ndarray:
+        """The lower factor of ``diagonal + strength * L``, in this order and LAPACK's band form."""
+        bands = strength * self._bands
+        bands[0] += diagonal
         return linalg.cholesky_banded(bands, lower=True, overwrite_ab=True, check_finite=False)
+
+
+def narrow_band(laplacian: sparse.csr_array) -> Band | None:
+    if np.diff(laplacian.indptr).max() > 2 * NARROW + 1:
+        return None
+    band = Band(laplacian)
+    return band if band.width <= NARROW else None

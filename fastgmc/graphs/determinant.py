@@ -4,13 +4,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastgmc.graphs.banded import Band
+from fastgmc.graphs.banded import narrow_band
 from fastgmc.kernels.cpu import CpuBackend
 
 DENSE_NODES = 300
-NARROW_BAND = 4
 LANCZOS_STEPS = 40
-PROBE_NUMBERS = 50_000  # probes times nodes, for a relative error of about its inverse root
+PROBE_NUMBERS = 20_000  # probes times nodes, for a relative error of about its inverse root
 
 
 def log_determinants(
@@ -19,10 +18,7 @@ def log_determinants(
     size = laplacian.shape[0]
     if size <= DENSE_NODES:
         nodes, weights = linalg.eigvalsh(laplacian.toarray()), np.ones(size)
-    elif (
-        np.diff(laplacian.indptr).max() <= 2 * NARROW_BAND + 1
-        and (band := Band(laplacian)).width <= NARROW_BAND
-    ):
+    elif band := narrow_band(laplacian):
         return np.array([2 * np.log(band.cholesky(g)[0]).sum() for g in strengths])
     else:
         nodes, weights = _lanczos_quadrature(host, laplacian, rng)
@@ -36,7 +32,7 @@ def _lanczos_quadrature(
     size = laplacian.shape[0]
     n_components, component = connected_components(laplacian, directed=False)
     members = sparse.csr_array((np.ones(size), (component, np.arange(size))))
-    vectors = rng.choice([-1.0, 1.0], (size, 8 * min(8, 1 + PROBE_NUMBERS // (8 * size))))
+    vectors = rng.choice([-1.0, 1.0], (size, 8 * min(4, 1 + PROBE_NUMBERS // (8 * size))))
     vectors -= (members @ vectors / np.bincount(component)[:, None])[component]
     lengths = host.column_squares(vectors)
     vectors /= np.sqrt(np.maximum(lengths, 1e-300))

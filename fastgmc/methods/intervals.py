@@ -49,16 +49,9 @@ class Calibration:
 def with_spread(model: Model, data: Observations, error: float) -> Model:
     """Give a model with no posterior one error everywhere, but more in empty rows and columns."""
     scale, doubts = max(error, 1e-300), []
-    sides = (model.row_offsets, model.left), (model.col_offsets, model.right)
-    for axis, (offsets, factor) in enumerate(sides):
+    for axis in (0, 1):
         empty = data.counts(axis) == 0
-        variety = 0.0
-        if empty.any():
-            other = sides[1 - axis][1] / np.sqrt(scale)
-            centred = (factor - factor.mean(axis=0)) / np.sqrt(scale)
-            products = np.vdot(centred.T @ centred, other.T @ other) / len(centred) / len(other)
-            variety = np.var((offsets - offsets[0]) / scale) + products
-        doubts.append(variety * empty)
+        doubts.append(empty * (model.variety(axis, scale) if empty.any() else 0.0))
     return replace(
         model, spread=Spread(scale, np.ones(data.shape[0]), np.ones(data.shape[1]), *doubts)
     )

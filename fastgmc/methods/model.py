@@ -53,6 +53,16 @@ class Model:
         deviation = self.spread.at(rows, cols) if self.spread else np.ones_like(latent)
         return self.link.moments(latent, deviation) if self.link else (latent, deviation)
 
+    def variety(self, axis: int, scale: float) -> float:
+        """The variance of the estimates between rows (axis 0) or columns, over `scale` squared."""
+        offsets = (self.row_offsets, self.col_offsets)[axis]
+        own, other = (
+            factor / np.sqrt(scale) for factor in (self.left, self.right)[:: 1 - 2 * axis]
+        )
+        own = own - own.mean(axis=0)
+        products = np.vdot(own.T @ own, other.T @ other) / len(own) / len(other)
+        return float(np.var((offsets - offsets[0]) / scale) + products)
+
     def with_average_node(self) -> "Model":
         """The model with one more row and column: the average of the others, but less sure."""
 
@@ -62,11 +72,8 @@ class Model:
         spread = self.spread
         if spread:
             unknown = [
-                doubt.mean() + (offsets / spread.scale).var()
-                for doubt, offsets in (
-                    (spread.row_doubt, self.row_offsets),
-                    (spread.col_doubt, self.col_offsets),
-                )
+                doubt.mean() + self.variety(axis, spread.scale)
+                for axis, doubt in enumerate((spread.row_doubt, spread.col_doubt))
             ]
             noise = extended(spread.row_noise), extended(spread.col_noise)
             spread = Spread(

@@ -10,91 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from fastgmc.graphs.determinant import log_determinants
-from fastgmc.graphs.spectral import laplacian_of
-from fastgmc.kernels.cpu import CpuBackend
-from fastgmc.methods.pattern import Pattern, orthonormal
+from fastgmc.methods.bayes.structure import LOG_STRENGTHS, Features
 
 DEVIATION_SCALE = 1.0  # of the half-normal priors
 MAX_PRECISION = 1e12
 RELAXATION = 0.8  # of the coefficients' draws
-LOG_STRENGTHS = np.linspace(-6, 11, 69)
 LATTICE = 16  # values of g among which each draw chooses
-
-N_FEATURES, POWER_STEPS = 64, 3
-GROUP_STARTS = (0, 2, 10, 26)
-FEW_ENTRIES = 5  # per node; with so few, a node's pattern tells of those entries and no others
-
-
-class GraphPrior:
-    """What the sampler needs of one side's graph, which may be absent."""
-
-    def __init__(
-        self,
-        backend: CpuBackend,
-        host: CpuBackend,
-        graph: sparse.csr_array | None,
-        size: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.laplacian = None
-        self.edges = backend.sparse(sparse.csr_array((size, size)) if graph is None else graph).csr
-        self.colours = np.zeros(size, np.int32)
-        if graph is not None:
-            laplacian = laplacian_of(graph)
-            self.laplacian = backend.sparse(laplacian)
-            self._log_determinants = log_determinants(host, laplacian, np.exp(LOG_STRENGTHS), rng)
-            backend.compiled.colour_greedily(self.edges.starts, self.edges.cols, self.colours)
-
-    def log_determinant(self, log_strength: np.ndarray) -> np.ndarray:
-        """Cubic interpolation: g moves by far less than the table's spacing on a large graph."""
-        place = (log_strength - LOG_STRENGTHS[0]) / (LOG_STRENGTHS[1] - LOG_STRENGTHS[0])
-        first = np.clip(place.astype(int) - 1, 0, len(LOG_STRENGTHS) - 4)
-        y0, y1, y2, y3 = (self._log_determinants[first + k] for k in range(4))
-        x = place - first
-        return y0 + x * (
-            y1 - y0 + (x - 1) * ((y2 - 2 * y1 + y0) / 2 + (x - 2) * (y3 - 3 * (y2 - y1) - y0) / 6)
-        )
-
-
-class Features:
-    """One side's features F, their groups, and their products with its graph."""
-
-    def __init__(self, backend: CpuBackend, matrix: np.ndarray, graph: GraphPrior) -> None:
-        self.matrix, self.graph = backend.array(matrix), graph
-        self.size, count = matrix.shape
-        self.gram = backend.gram(self.matrix, self.matrix).astype(float)
-        self.rough_gram = np.zeros_like(self.gram)
-        if graph.laplacian:
-            self.rough_gram += backend.gram(self.matrix, graph.laplacian(self.matrix))
-        self.group_starts = [start for start in GROUP_STARTS if start < count]
-        self.group_sizes = np.diff([*self.group_starts, count])
-        self.membership = np.repeat(np.eye(len(self.group_sizes)), self.group_sizes, axis=0)
-
-
-def pattern_features(
-    pattern: Pattern, counts: np.ndarray, axis: int, rng: np.random.Generator
-) -> np.ndarray:
-    """A constant, the log of each node's count, and singular vectors of which entries it has."""
-    size = len(counts)
-    # An empty node is taken to be like the emptiest others, rather than beyond them.
-    activity = np.log(np.maximum(counts, counts[counts > 0].min()))
-    activity -= activity.mean()
-    basic = np.column_stack([np.ones(size), activity / max(activity.std(), 0.5)])
-    count = min(N_FEATURES, size // 8, pattern.shape[1 - axis])
-    if not count or counts[counts > 0].mean() < FEW_ENTRIES:
-        return basic
-    vectors, values = pattern.singular_vectors(axis, count, POWER_STEPS, rng)
-    vectors *= (counts**2 / (counts**2 + (2 * FEW_ENTRIES) ** 2))[:, None]
-    # Orthogonal features let their coefficients be drawn one at a time without slow mixing.
-    vectors, lengths = orthonormal(np.hstack([basic, vectors], dtype=np.float32))
-    values = values * lengths[2:]
-    return np.hstack(
-        [basic, vectors[:, 2:] * (values * np.sqrt(size) / np.linalg.norm(values))],
-        dtype=np.float32,
-    )
 
 
 @dataclass
@@ -124,33 +46,34 @@ class Weights:
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(vars(self).values())
 
-    def draw_means(
-        self, backend: CpuBackend, features: Features, factors: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Draw the coefficients given the factors, and return their new prior means, F H."""
+    def means(self, features: Features, width: int) -> np.ndarray:
+        """F H, padded with zeros."""
+        padded = np.zeros((len(self.coefficients), width), features.matrix.dtype)
+        padded[:, : len(self.precision)] = self.coefficients
+        return features.matrix @ padded
+
+    def draw_coefficients(
+        self, features: Features, factors: np.ndarray, rng: np.random.Generator
+    ) -> None:
         size = len(self.precision)
         strength = np.zeros(factors.shape[1], factors.dtype)
         weighted = factors
         if features.graph.laplacian:
             strength[:size] = np.exp(self.log_strength)
             weighted = factors + strength * features.graph.laplacian(factors)
-        backend.compiled.draw_coefficients(
+        features.graph.backend.compiled.draw_coefficients(
             features.gram,
             features.rough_gram,
             strength[:size].astype(float),
             np.repeat(self.group_precision / self.precision, features.group_sizes, axis=0),
-            backend.matmul(features.matrix.T, weighted)[:, :size].astype(float, order="C"),
+            (features.matrix.T @ weighted)[:, :size].astype(float, order="C"),
             rng.standard_normal(self.coefficients.shape) / np.sqrt(self.precision),
             RELAXATION,
             self.coefficients,
         )
-        padded = np.zeros((len(self.coefficients), factors.shape[1]), factors.dtype)
-        padded[:, :size] = self.coefficients
-        return backend.matmul(features.matrix, padded)
 
     def draw_precisions(
         self,
-        backend: CpuBackend,
         features: Features,
         residuals: np.ndarray,
         rng: np.random.Generator,
@@ -165,7 +88,7 @@ class Weights:
         )
 
         shape, log_strength = features.size / 2, self.log_strength
-        rate = backend.column_squares(residuals)[:size] / 2 + shape / MAX_PRECISION
+        rate = features.graph.backend.column_squares(residuals)[:size] / 2 + shape / MAX_PRECISION
         if features.graph.laplacian:
             energy = np.einsum("ij,ij->j", residuals, features.graph.laplacian(residuals))[:size]
             energy = np.maximum(energy, 0) / 2
@@ -192,50 +115,12 @@ class Weights:
         chosen = (scores / 2 + rng.gumbel(size=scores.shape)).argmax(axis=0)
         return candidates[chosen, np.arange(len(chosen))]
 
-    def rescale(
-        self,
-        features: Features,
-        component: int,
-        values: np.ndarray,
-        curvature: np.ndarray,
-        slope: np.ndarray,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Stretch each part of one component together with its deviation; return the change.
 
-        Where entries are few, values and their precision pin each other, and drawing them in
-        turn barely moves either. This draw (Yu and Meng's interweaving) answers to the data
-        alone, whose log-likelihood has the given curvature and slope in each node's value.
-        """
-        coefficients = self.coefficients[:, component]
-        by_group = (features.membership * coefficients[:, None]).astype(values.dtype)
-        parts = np.empty((features.size, by_group.shape[1] + 1))
-        parts[:, :-1] = features.matrix @ by_group
-        parts[:, -1] = values - parts[:, :-1].sum(axis=1)
-        variances = 1 / np.append(self.group_precision[:, component], self.precision[component])
-        deviations = np.sqrt(variances)
-        parts /= deviations
-
-        lower = np.linalg.cholesky(
-            (parts.T * curvature) @ parts * (1 + 1e-9 * np.eye(len(deviations)))
-            + np.eye(len(deviations)) / DEVIATION_SCALE**2
-        )
-        pull = np.linalg.solve(lower, slope @ parts - deviations / DEVIATION_SCALE**2)
-        moves = np.linalg.solve(lower.T, pull + rng.standard_normal(len(pull)))
-        stretch = 1 + moves / deviations
-        precisions = np.minimum(1 / (variances * stretch**2), MAX_PRECISION)
-        self.group_precision[:, component], self.precision[component] = (
-            precisions[:-1],
-            precisions[-1],
-        )
-        coefficients *= features.membership @ stretch[:-1]
-        return parts @ moves
+def log_prior(precision: np.ndarray) -> np.ndarray:
+    """The density of a log precision whose standard deviation is half-normal."""
+    return -0.5 * (np.log(precision) + 1 / (precision * DEVIATION_SCALE**2))
 
 
 def _accepted(current: np.ndarray, proposed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Metropolis for precisions proposed as if their logs had a flat prior."""
-
-    def log_prior(precision: np.ndarray) -> np.ndarray:
-        return -0.5 * (np.log(precision) + 1 / (precision * DEVIATION_SCALE**2))
-
     return -rng.standard_exponential(current.shape) < log_prior(proposed) - log_prior(current)

@@ -10,7 +10,7 @@ from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.bayes.chain import HOLD, Chain
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.options import Bayes
-from fastgmc.methods.bayes.prior import Features, GraphPrior, pattern_features
+from fastgmc.methods.bayes.structure import Features, GraphPrior, pattern_features
 from fastgmc.methods.bayes.summary import Summary
 from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
@@ -20,14 +20,14 @@ from fastgmc.methods.pattern import Pattern
 from fastgmc.methods.standard import graphs_in_use, mean_and_spread
 
 RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
-DETECTABLE = 3.0  # if even the weakest component is this far above the noise, there are more
+DETECTABLE = 1.4  # spare components settle near 1; if even the weakest is above, there are more
 EXACT = 1e4  # a noise precision at which nothing is left to explain
 ROUND = 10  # sweeps between checks of the burn-in
-SETTLED = 1.03  # the most that the noise precision may rise in a round, once burnt in
+SETTLED = 1.05  # the most that the noise precision may rise in a round, once burnt in
 MIN_BURN_IN, MAX_BURN_IN = 30, 400
 PILOT_SAMPLES = 20
-# Multiply-adds, in sweeps: about 15 s on two cores, and the most for a single sweep.
-WORK_BUDGET, MAX_SWEEP_WORK = 8e11, 5e10
+# Multiply-adds, in sweeps: about 8 s on two cores, and the most for a single sweep.
+WORK_BUDGET, MAX_SWEEP_WORK = 5e11, 5e10
 MIN_SAMPLES, MAX_SAMPLES = 50, 400
 
 
@@ -49,9 +49,9 @@ class BayesSolver:
         self.backend = CpuBackend("cython", job.backend.dtype, job.host.team)
         self.mean, self.spread = mean_and_spread(job.data.values)
         self._require_memory(options.rank or RANKS[0])
-        graphs, rng = graphs_in_use(job.graphs, True, True), job.rng(Stream.PRIOR)
+        graphs = graphs_in_use(job.graphs, use_graphs=True, standardize=True)
         self.graph_priors = [
-            GraphPrior(self.backend, job.host, graph, size, rng)
+            GraphPrior(self.backend.dtype, graph, size, job.rng(Stream.PRIOR))
             for graph, size in zip(graphs, job.data.shape, strict=True)
         ]
 
@@ -163,7 +163,7 @@ class BayesSolver:
             wider = min(next((rank for rank in RANKS if rank > chain.rank), 0), *chain.data.shape)
             if (
                 grow
-                and wider > chain.rank
+                and wider > 1.5 * chain.rank
                 and self._work(wider) <= MAX_SWEEP_WORK
                 and (settled or chain.sweeps >= earliest + 2 * ROUND)
                 and precision < EXACT

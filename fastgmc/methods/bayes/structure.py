@@ -1,0 +1,86 @@
+"""What is fixed about one side's prior: its graph, and its nodes' features."""
+
+from functools import cache, partial
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.graphs.banded import narrow_band
+from fastgmc.graphs.determinant import log_determinants
+from fastgmc.graphs.spectral import laplacian_of
+from fastgmc.kernels.cpu import CpuBackend, host_backend
+from fastgmc.kernels.threads import Team
+from fastgmc.methods.pattern import Pattern, orthonormal
+
+LOG_STRENGTHS = np.linspace(-6, 14, 81)
+N_FEATURES, POWER_STEPS = 64, 3
+GROUP_STARTS = (0, 2, 10, 26)
+FEW_ENTRIES = 5  # per node; with so few, a node's pattern tells of those entries and no others
+
+
+class GraphPrior:
+    """What the sampler needs of one side's graph, which may be absent."""
+
+    def __init__(
+        self, dtype: np.dtype, graph: sparse.csr_array | None, size: int, rng: np.random.Generator
+    ) -> None:
+        # One thread, as the team is busy drawing the other side while this prior is drawn.
+        backend = self.backend = CpuBackend("cython", dtype, Team(1))
+        self.laplacian = self.band = None
+        self.edges = backend.sparse(sparse.csr_array((size, size)) if graph is None else graph).csr
+        self.colours = np.zeros(size, np.int32)
+        if graph is not None:
+            laplacian = laplacian_of(graph)
+            self.laplacian, self.band = backend.sparse(laplacian), narrow_band(laplacian)
+            self._table = cache(
+                partial(log_determinants, host_backend(1), laplacian, np.exp(LOG_STRENGTHS), rng)
+            )
+            backend.compiled.colour_greedily(self.edges.starts, self.edges.cols, self.colours)
+
+    def log_determinant(self, log_strength: np.ndarray) -> np.ndarray:
+        """Cubic interpolation: g moves by far less than the table's spacing on a large graph."""
+        place = (log_strength - LOG_STRENGTHS[0]) / (LOG_STRENGTHS[1] - LOG_STRENGTHS[0])
+        first = np.clip(place.astype(int) - 1, 0, len(LOG_STRENGTHS) - 4)
+        y0, y1, y2, y3 = (self._table()[first + k] for k in range(4))
+        x = place - first
+        return y0 + x * (
+            y1 - y0 + (x - 1) * ((y2 - 2 * y1 + y0) / 2 + (x - 2) * (y3 - 3 * (y2 - y1) - y0) / 6)
+        )
+
+
+class Features:
+    """One side's features F, their groups, and their products with its graph."""
+
+    def __init__(self, backend: CpuBackend, matrix: np.ndarray, graph: GraphPrior) -> None:
+        self.matrix, self.graph = backend.array(matrix), graph
+        self.size, count = matrix.shape
+        self.gram = backend.gram(self.matrix, self.matrix).astype(float)
+        self.rough_gram = np.zeros_like(self.gram)
+        if graph.laplacian:
+            self.rough_gram += backend.gram(self.matrix, graph.laplacian(self.matrix))
+        self.group_starts = [start for start in GROUP_STARTS if start < count]
+        self.group_sizes = np.diff([*self.group_starts, count])
+        self.membership = np.repeat(np.eye(len(self.group_sizes)), self.group_sizes, axis=0)
+
+
+def pattern_features(
+    pattern: Pattern, counts: np.ndarray, axis: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A constant, the log of each node's count, and singular vectors of which entries it has."""
+    size = len(counts)
+    # An empty node is taken to be like the emptiest others, rather than beyond them.
+    activity = np.log(np.maximum(counts, counts[counts > 0].min()))
+    activity -= activity.mean()
+    basic = np.column_stack([np.ones(size), activity / max(activity.std(), 0.5)])
+    count = min(N_FEATURES, size // 8, pattern.shape[1 - axis])
+    if not count or counts[counts > 0].mean() < FEW_ENTRIES:
+        return basic
+    vectors, values = pattern.singular_vectors(axis, count, POWER_STEPS, rng)
+    vectors *= (counts**2 / (counts**2 + (2 * FEW_ENTRIES) ** 2))[:, None]
+    # Orthogonal features let their coefficients be drawn one at a time without slow mixing.
+    vectors, lengths = orthonormal(np.hstack([basic, vectors], dtype=np.float32))
+    values = values * lengths[2:]
+    return np.hstack(
+        [basic, vectors[:, 2:] * (values * np.sqrt(size) / np.linalg.norm(values))],
+        dtype=np.float32,
+    )
