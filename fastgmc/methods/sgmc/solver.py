@@ -50,28 +50,25 @@ class SgmcSolver:
         if self.held is None or not options.refit or job.monitor.stopped:
             return searched
         step = searched.method.learning_rate if options.optimizer == "gd" else options.learning_rate
-        repeat = replace(
-            searched.method,
-            max_iter=searched.n_iter,
-            tol=0.0,
-            validation_fraction=0.0,
-            learning_rate=step,
-        )
+        repeat = replace(searched.method, tol=0.0, validation_fraction=0.0, learning_rate=step)
         problem = Problem(job, self.geometry, job.data)
-        try:
-            refit = _result(problem, problem.run(repeat))
-        except DivergenceError:  # more entries make the objective a little stiffer
-            return searched
-        # Having trained on the held-out entries, a sound refit does no worse on them.
-        before, after = (root_mean_square(self.errors(fit)) for fit in (searched, refit))
-        if job.monitor.stopped or after > before:
-            return searched
-        return replace(
-            searched,
-            model=replace(refit.model, spread=searched.model.spread),
-            method=refit.method,
-            history=searched.history + refit.history,
-        )
+        error = root_mean_square(self.errors(searched))
+        for steps in (searched.n_iter, searched.n_iter * 3 // 2 + 1):
+            try:
+                refit = _result(problem, problem.run(replace(repeat, max_iter=steps)))
+            except DivergenceError:  # more entries make the objective a little stiffer
+                break
+            if job.monitor.stopped:
+                break
+            # Having trained on the held-out entries, a refit does worse on them only if it
+            # has left a plateau later than the search did.
+            if root_mean_square(self.errors(refit)) <= error:
+                model = replace(refit.model, spread=searched.model.spread)
+                history = searched.history + refit.history
+                return replace(
+                    searched, model=model, method=refit.method, history=history, n_iter=steps
+                )
+        return searched
 
 
 def _result(problem: Problem, run: Run) -> Fit:

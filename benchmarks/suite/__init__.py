@@ -1,0 +1,1 @@
+"""The asv suite. It generates its data, so it runs anywhere."""
