@@ -1,8 +1,11 @@
 """Fast matrix completion with graphs on the rows and columns. Start with `complete`."""
 
+from importlib import import_module
+from types import ModuleType
+
 from fastgmc import datasets, graphs, kernels
 from fastgmc.api import complete
-from fastgmc.completion import Completion
+from fastgmc.completion import Completion, load
 from fastgmc.config import show_config
 from fastgmc.errors import (
     BackendError,
@@ -35,5 +38,13 @@ __all__ = [
     "datasets",
     "graphs",
     "kernels",
+    "load",
     "show_config",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These are slow to import or need an extra, so they load on first use."""
+    if name in ("plot", "sklearn", "tune"):
+        return import_module(f"fastgmc.{name}")
+    raise AttributeError(f"module 'fastgmc' has no attribute {name!r}")

@@ -1,20 +1,21 @@
 """`complete`: check the arguments, run a method, wrap its result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastgmc import methods
 from fastgmc.completion import Completion
-from fastgmc.graphs.adjacency import check_graphs_fit, read_graphs
-from fastgmc.inputs.checks import one_of, read_seed
-from fastgmc.inputs.matrix import read_matrix
-from fastgmc.inputs.observations import discrete_levels, read_value_range, sort_and_merge
-from fastgmc.inputs.validation import read_validation
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import read_seed
+from fastgmc.inputs.problem import Inputs, read_inputs
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.methods.job import Job
+from fastgmc.methods.warm import WarmStart
 from fastgmc.monitor import Monitor, Record
+from fastgmc.serving.state import State
 
 
 def complete(
@@ -24,10 +25,12 @@ def complete(
     *,
     method: Any = "auto",
     shape: tuple[int, int] | None = None,
+    weights: Any = None,
     missing_values: Any = None,
     duplicates: str = "mean",
     value_range: Any = "auto",
     validation: Any = "auto",
+    warm_start: Completion | None = None,
     backend: str = "auto",
     dtype: Any = "float32",
     n_threads: int | None = None,
@@ -39,15 +42,20 @@ def complete(
 
     Parameters
     ----------
-    observed : array, masked array, sparse matrix, or a tuple (rows, cols, values)
-        The m x n matrix. NaN, masked and unstored entries are gaps; zero is a value.
-    row_graph, col_graph : sparse or dense array, shape (m, m) and (n, n), optional
-        Edge weights, larger for more alike. Read as undirected, without self-loops.
+    observed : array, masked array, sparse matrix, data frame, or a tuple (rows, cols, values)
+        The m x n matrix. NaN, masked and unstored entries are gaps; zero is a value. A frame's
+        index and columns are labels, and so are `rows` and `cols` if they are series.
+    row_graph, col_graph : sparse or dense array, labelled graph or NetworkX graph, optional
+        Edge weights, larger for more alike. Read as undirected, without self-loops. A graph
+        with labels is aligned by them, and its extra nodes become empty rows or columns.
     method : str or options, default "auto"
         "bayes", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or `Bayes`, `SGMC` or `GMC`
         options. "auto" is "bayes", or "sgmc" where that does better on held-out entries.
     shape : (int, int), optional
         The shape, for (rows, cols, values). Otherwise the graphs or the positions give it.
+    weights : array, optional
+        Each entry's relative confidence: the inverse of its noise variance, with 0 for absent.
+        In the matrix's shape, or one per entry of (rows, cols, values).
     missing_values : number or list of numbers, optional
         Further markers of a gap, such as 0 or 99.
     duplicates : "mean", "last" or "error"
@@ -58,6 +66,9 @@ def complete(
     validation : "auto", "entries", "blocks", "rows", "cols" or a boolean mask
         Which entries to hold out while settings are chosen. "auto" imitates the real gaps.
         A mask has the matrix's shape, or one item per entry of (rows, cols, values).
+    warm_start : Completion, optional
+        An earlier fit to start from, aligned by label. With ``method="auto"`` its choices are
+        kept too, so nothing is searched.
     backend : "auto", "cython", "numba" or "cuda"
         The kernels to run on. "auto" is "cython", which needs no compilation.
     dtype : "float32" or "float64"
@@ -83,20 +94,46 @@ def complete(
     >>> bool(np.abs(complete(observed).filled() - truth).max() < 0.05)
     True
     """
-    options = methods.read_method(method)
-    one_of(duplicates, "duplicates", ("mean", "last", "error"))
-    seed = read_seed(random_state)
-    monitor = Monitor(progress, callback)
+    options, seed, monitor = (
+        methods.read_method(method),
+        read_seed(random_state),
+        Monitor(progress, callback),
+    )
     engine, host = choose_backends(backend, dtype, n_threads)
-
-    graphs = read_graphs(row_graph, col_graph)
-    row_nodes, col_nodes = (None if graph is None else graph.shape[0] for graph in graphs)
-    data = read_matrix(observed, shape, missing_values, (row_nodes, col_nodes))
-    check_graphs_fit(graphs, data.shape)
-    bounds, levels = read_value_range(value_range, data.values), discrete_levels(data.values)
-    data = sort_and_merge(data, duplicates)
-    held = read_validation(validation, observed, data)
-
-    job = Job(data, graphs, bounds, levels, held, engine, host, seed, monitor)
+    inputs = read_inputs(
+        observed,
+        row_graph,
+        col_graph,
+        shape=shape,
+        weights=weights,
+        missing_values=missing_values,
+        duplicates=duplicates,
+        value_range=value_range,
+        validation=validation,
+    )
+    job = Job.of(inputs, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
-        return Completion(methods.fit(job, options), job, n_threads)
+        if warm_start is not None:
+            job = replace(job, warm=_read_warm_start(warm_start, inputs))
+            options = options or methods.resumed(warm_start.method, job)
+        fit = methods.fit(job, options)
+    return Completion(State(fit, inputs, engine.dtype.name, seed, n_threads))
+
+
+def _read_warm_start(earlier: Any, inputs: Inputs) -> WarmStart:
+    if not isinstance(earlier, Completion):
+        raise InputError(f"warm_start must be an earlier Completion, not {type(earlier).__name__}.")
+    state, places = earlier._state, []
+    for axis, (old, new) in enumerate(
+        zip(state.inputs.axes.labels, inputs.axes.labels, strict=True)
+    ):
+        if old is None and new is None:
+            places.append(np.minimum(np.arange(inputs.data.shape[axis]), earlier.shape[axis]))
+        elif old is None or new is None:
+            raise InputError("warm_start and observed must both have labels, or both have none.")
+        elif ((found := old.find(new)) == len(old)).all():
+            raise InputError(f"warm_start has no label in common with observed.{old.mix_up(new)}")
+        else:
+            places.append(found)
+    calibration = state.fit.calibration if isinstance(earlier.method, methods.Bayes) else None
+    return WarmStart.of(state.fit.model, calibration, state.inputs.data, inputs.data, places)

@@ -1,25 +1,27 @@
 """The result of a fit."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastgmc import methods
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import one_of, positions, share
-from fastgmc.kernels.backends import choose_backends
+from fastgmc.inputs.checks import flag, one_of, positions, share, whole_number
 from fastgmc.kernels.cpu import host_backend
 from fastgmc.memory import require_memory
-from fastgmc.methods.intervals import Calibration
-from fastgmc.methods.job import Fit, Job
-from fastgmc.monitor import Monitor
+from fastgmc.methods.model import Model
+from fastgmc.serving.extension import extend
+from fastgmc.serving.ranking import top_columns
+from fastgmc.serving.state import State
 
-LINK_BLOCK = 2**15  # entries that pass through a link at once, while they are in the cache
+UNKNOWN = ("error", "fallback", "nan")
 
 
 class Completion:
     """A completed matrix, held as factors. `fastgmc.complete` returns one.
+
+    A fit to labelled data takes and gives labels. Any other fit takes and gives positions.
 
     Attributes
     ----------
@@ -27,40 +29,50 @@ class Completion:
     method : options
         What ran, with every choice filled in. Pass it as `method` to skip the search.
     history : tuple of Record
-        Each step of the chosen run, then of its repeat on all entries.
+        Each iteration of the final run; for SGMC, those of the validated run come first.
     n_iter : int
-        The steps behind the estimate.
+        The iterations behind the estimate.
     converged : bool
-        Whether the chosen run ended by itself, not by `max_iter` or the callback.
+        Whether the method ended by itself, not by `max_iter` or the callback.
     value_range : (float, float)
         The bounds to which predictions are clipped; infinite where there is none.
     """
 
-    def __init__(self, fit: Fit, job: Job, n_threads: int | None) -> None:
-        self.shape, self.value_range = job.data.shape, job.value_range
+    def __init__(self, state: State) -> None:
+        self._state, fit = state, state.fit
+        self.shape, self.value_range = state.inputs.data.shape, state.inputs.value_range
         self.method, self.history = fit.method, fit.history
         self.n_iter, self.converged = fit.n_iter, fit.converged
-        self._fit, self._data, self._n_threads = fit, job.data, n_threads
-        self._job = job.data, job.graphs, job.value_range, job.levels, job.validation
-        self._dtype, self._seed = job.backend.dtype, job.seed
 
     def __repr__(self) -> str:
+        inputs = self._state.inputs
         return (
-            f"<Completion of a {self.shape[0]:,} x {self.shape[1]:,} matrix from "
-            f"{len(self._data):,} entries: {type(self.method).__name__}, "
-            f"rank {self._fit.model.left.shape[1]}, {self.n_iter:,} steps>"
+            f"<Completion of a {self.shape[0]:,} x {self.shape[1]:,} "
+            f"{'labelled ' * bool(inputs.axes.library)}matrix from {len(inputs.data):,} entries: "
+            f"{type(self.method).__name__}, {self.n_iter:,} iterations"
+            f"{', not converged' * (not self.converged)}>"
         )
 
+    @property
+    def row_labels(self) -> np.ndarray:
+        """The label of each row of `to_dense`, or its position."""
+        return self._state.inputs.axes.values(0, np.arange(self.shape[0]))
+
+    @property
+    def col_labels(self) -> np.ndarray:
+        """The label of each column of `to_dense`, or its position."""
+        return self._state.inputs.axes.values(1, np.arange(self.shape[1]))
+
     def predict(self, rows: Any, cols: Any, unknown: str = "error") -> np.ndarray:
-        """The estimate at the given positions, without forming the matrix.
+        """The estimate at the given places, without forming the matrix.
 
         Parameters
         ----------
-        rows, cols : int or array of int
-            Positions, which broadcast against each other.
+        rows, cols : label or position, or an array of them
+            They broadcast against each other.
         unknown : "error", "fallback" or "nan"
-            What to do with a position past the matrix's end. "fallback" treats it as an
-            average row or column, and so uses what is known of the other side.
+            What to do with a row or column that the fit does not have. "fallback" treats it
+            as an average one, and so uses what is known of the other side.
 
         Returns
         -------
@@ -83,41 +95,154 @@ class Completion:
         """
         if not 0 < share(level, "level") < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-        low, high = self._evaluate(rows, cols, unknown, self._calibration().multiples(level))
+        self._state = self._state.with_calibration()
+        assert self._state.fit.calibration
+        low, high = self._evaluate(
+            rows, cols, unknown, self._state.fit.calibration.multiples(level)
+        )
         return low, high
 
-    def _calibration(self) -> Calibration:
-        if not self._fit.calibration:
-            backend, host = choose_backends("auto", self._dtype, self._n_threads)
-            with host.running():
-                job = Job(*self._job, backend, host, self._seed, Monitor())
-                self._fit = methods.calibrate(job, self._fit)
-        assert self._fit.calibration
-        return self._fit.calibration
+    def to_dense(self) -> np.ndarray:
+        """The estimate of every entry, observed or not, as an (m, n) float64 array."""
+        m, n = self.shape
+        require_memory(8 * m * n, f"a dense {m:,} x {n:,} matrix. Use predict or top_k instead")
+        host = host_backend(self._state.n_threads)
+        with host.running():
+            dense = self._state.fit.model.dense(host)
+        return dense.clip(*self.value_range, out=dense)
+
+    def filled(self) -> Any:
+        """`to_dense`, but with the observed values kept exactly; a data frame if labelled."""
+        self._state.require_values("filled")
+        dense, inputs = self.to_dense(), self._state.inputs
+        dense[inputs.data.rows, inputs.data.cols] = inputs.data.values
+        return inputs.axes.frame(dense)
+
+    def top_k(
+        self,
+        rows: Any,
+        k: int = 10,
+        candidates: Any = None,
+        largest: bool = True,
+        unknown: str = "error",
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best columns among those that it has no entry for.
+
+        Parameters
+        ----------
+        rows : label or position, or an array of them
+        k : int, default 10
+        candidates : array of labels or positions, optional
+            The columns to choose from. By default, all.
+        largest : bool, default True
+            False gives the lowest scores instead.
+        unknown : "error", "fallback" or "nan"
+            As for `predict`. With "nan", an unknown row gets masked places and an unknown
+            candidate is left out; with "fallback", the latter is left out too.
+
+        Returns
+        -------
+        columns, scores : arrays of shape ``rows.shape + (k,)``
+            Best first, ranked before clipping. If a row has fewer than k candidates, both are
+            masked arrays, with the spare places masked.
+        """
+        (m, n), data, k = self.shape, self._state.inputs.data, whole_number(k, "k", low=1)
+        wanted = self._positions(0, rows, "rows", unknown)
+        require_memory(32 * wanted.size * k, f"{k:,} columns for each of {wanted.size:,} rows")
+        flat, choices = wanted.ravel(), np.arange(n, dtype=np.int32)
+        seen = data.pattern_of(flat)
+        if candidates is not None:
+            choices = np.setdiff1d(self._positions(1, candidates, "candidates", unknown), n).astype(
+                np.int32
+            )
+            seen = seen[:, choices]
+        host, sign = host_backend(self._state.n_threads), 1 if flag(largest, "largest") else -1
+        with host.running():
+            columns, scores = top_columns(
+                host, self._model(flat, choices), flat, choices, seen, k, sign
+            )
+        if unknown == "nan":
+            scores[flat == m] = np.nan
+        shape = (*wanted.shape, k)
+        columns = self._state.inputs.axes.values(1, columns.astype(np.int64).reshape(shape))
+        scores = scores.reshape(shape).clip(*self.value_range)
+        if (spare := np.isnan(scores)).any():
+            return np.ma.array(columns, mask=spare), np.ma.array(scores, mask=spare)
+        return columns, scores
+
+    def fold_in(
+        self,
+        observed: Any = None,
+        row_graph: Any = None,
+        col_graph: Any = None,
+        *,
+        weights: Any = None,
+    ) -> "Completion":
+        """A new `Completion` with more rows, columns or entries, without a refit.
+
+        Known columns stay as they are, and so do known rows that get no new entry.
+
+        Parameters
+        ----------
+        observed : optional
+            New entries, in any form that `complete` takes. Labels, or positions past the end,
+            that the fit lacks are new rows or columns. An unlabelled matrix as wide as the fit
+            is new rows, and one as tall is new columns.
+        row_graph, col_graph : optional
+            The new nodes' edges: a labelled graph, or a block with a row for each new node and
+            a column for each known one.
+        weights : optional
+            The new entries' relative confidence, as for `complete`.
+        """
+        self._state = self._state.with_priors()
+        return Completion(extend(self._state, observed, (row_graph, col_graph), weights))
+
+    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+        """Write one file, atomically, that `fastgmc.load` reads.
+
+        It keeps the labels and which entries were observed, but never the graphs. The observed
+        values, which only `filled` needs, are kept only with `include_data`.
+        """
+        from fastgmc.serving import storage
+
+        if flag(include_data, "include_data"):
+            self._state.require_values("include_data=True")
+        self._state = self._state.with_priors()
+        storage.save(self._state, path, include_data)
+
+    def _positions(self, axis: int, wanted: Any, name: str, unknown: str) -> np.ndarray:
+        """An unknown row or column gets the position just past the end."""
+        strict, size = one_of(unknown, "unknown", UNKNOWN) == "error", self.shape[axis]
+        if (labels := self._state.inputs.axes.labels[axis]) is not None:
+            return labels.positions(wanted, name, strict)
+        found = positions(wanted, name, size if strict else None)
+        return np.asarray(found if strict else np.minimum(found, size, dtype=float), np.int32)
+
+    def _model(self, rows: np.ndarray, cols: np.ndarray) -> Model:
+        model, (m, n) = self._state.fit.model, self.shape
+        if rows.max(initial=0) < m and cols.max(initial=0) < n:
+            return model
+        return model.taking(np.arange(m + 1), np.arange(n + 1))
 
     def _evaluate(
         self, rows: Any, cols: Any, unknown: str, multiples: Sequence[float]
     ) -> list[np.ndarray]:
         """For each multiple, the estimate plus that many standard deviations."""
-        strict = one_of(unknown, "unknown", ("error", "fallback", "nan")) == "error"
-        m, n = self.shape
-        rows = positions(rows, "rows", m if strict else None)
-        cols = positions(cols, "cols", n if strict else None)
+        rows, cols = (
+            self._positions(0, rows, "rows", unknown),
+            self._positions(1, cols, "cols", unknown),
+        )
+        model = self._model(rows, cols)
         try:
             rows, cols = np.broadcast_arrays(rows, cols)
         except ValueError:
             raise InputError(
                 f"rows and cols must pair up, but their shapes are {rows.shape} and {cols.shape}. "
-                "For all their combinations, pass rows[:, None]."
+                "For all their combinations, pass np.asarray(rows)[:, None]."
             ) from None
         require_memory(64 * rows.size, f"{rows.size:,} predictions")
 
-        model, outside = self._fit.model, not strict and (rows >= m) | (cols >= n)
-        if np.any(outside):
-            model = model.with_average_node()
-            rows, cols = np.minimum(rows, m, dtype=float), np.minimum(cols, n, dtype=float)
-        where = rows.astype(np.int32).ravel(), cols.astype(np.int32).ravel()
-        host = host_backend(self._n_threads)
+        host, where = host_backend(self._state.n_threads), (rows.flatten(), cols.flatten())
         try:
             mean, deviation = model.latent(host, *where), np.zeros(1)
         finally:
@@ -125,35 +250,16 @@ class Completion:
         if model.link or any(multiples):
             mean, deviation = model.moments(mean, *where)
         mean = mean.clip(*self.value_range)
-        results = [
-            (mean + k * deviation).clip(*self.value_range).reshape(rows.shape) for k in multiples
-        ]
         if unknown == "nan":
-            results = [np.where(outside, np.nan, result) for result in results]
-        return [result[()] for result in results]
+            mean[(where[0] == self.shape[0]) | (where[1] == self.shape[1])] = np.nan
+        return [
+            (mean + k * deviation).clip(*self.value_range).reshape(rows.shape)[()]
+            for k in multiples
+        ]
 
-    def to_dense(self) -> np.ndarray:
-        """The estimate of every entry, observed or not, as an (m, n) float64 array."""
-        (m, n), model = self.shape, self._fit.model
-        require_memory(8 * m * n, f"a dense {m:,} x {n:,} matrix. Use predict instead")
-        host = host_backend(self._n_threads)
-        with host.running():
-            dense = host.matmul(
-                np.column_stack([model.left, model.row_offsets, np.ones(m)]),
-                np.column_stack([model.right, np.ones(n), model.col_offsets]).T,
-            )
-            if model.link:
-                step, cols = max(1, LINK_BLOCK // n), np.arange(n)
 
-                def observe(start: int) -> None:
-                    rows = np.arange(start, min(start + step, m))
-                    dense[rows] = model.moments(dense[rows], rows[:, None], cols)[0]
+def load(path: str | os.PathLike[str]) -> Completion:
+    """Read a file written by `Completion.save`. It never runs code from the file."""
+    from fastgmc.serving import storage
 
-                host.team.map(observe, range(0, m, step))
-        return dense.clip(*self.value_range, out=dense)
-
-    def filled(self) -> np.ndarray:
-        """`to_dense`, but with the observed values kept exactly."""
-        dense = self.to_dense()
-        dense[self._data.rows, self._data.cols] = self._data.values
-        return dense
+    return Completion(storage.load(path))

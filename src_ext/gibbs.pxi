@@ -87,7 +87,7 @@ cdef inline real slice_step(
 
 cdef inline void add_gram(
     const real* design, Py_ssize_t width, Py_ssize_t size,
-    const int32_t* cols, Py_ssize_t count, real* gram,
+    const int32_t* cols, const real* confidence, Py_ssize_t count, real* gram,
 ) noexcept nogil:
     """Add the outer products of some rows of `design` to the upper triangle of `gram`."""
     cdef vec[GRAM_ROWS] sums
@@ -101,6 +101,8 @@ cdef inline void add_gram(
             for entry in range(count):
                 row = design + cols[entry] * width
                 part = (<const vec*>row)[t]
+                if confidence:
+                    part *= splat(confidence[entry])
                 for a in range(GRAM_ROWS):
                     sums[a] += splat(row[top + a]) * part
             for a in range(GRAM_ROWS):
@@ -142,6 +144,7 @@ cdef class RowSampler:
     cdef public const int32_t[::1] cols, neighbours, order
     cdef public const real[::1] edge_weights
     cdef public real[::1] values
+    cdef public const real[::1] confidence  # of each entry; empty if they are all alike
     # Each value lies within bounds[levels[entry]], and is copied to twin[places[entry]].
     cdef public const uint8_t[::1] levels
     cdef public const real[:, ::1] bounds
@@ -194,13 +197,16 @@ cdef inline double read_entries(
     cdef const real* columns = &s.columns[0, 0]
     cdef const int32_t* cols
     cdef real* values
+    cdef const real* confidence = NULL
     cdef Py_ssize_t k, t, count, level, depth = width // LANES
     cdef int64_t begin = s.starts[row], end = s.starts[row + 1]
-    cdef real root, inverse, variance = 1 / s.weights[row], part
+    cdef real root, residual, inverse, variance = 1 / s.weights[row], part
     cdef double squares = 0
     cdef vec sums
     while begin < end:
         count, cols, values = min(<int64_t>CHUNK, end - begin), &s.cols[begin], &s.values[begin]
+        if s.confidence.shape[0]:
+            confidence = &s.confidence[begin]
         for k in range(count):
             residuals[k] = LANE(dot(depth, own, <const vec*>(design + cols[k] * width)), 0)
         if s.levels.shape[0]:
@@ -210,22 +216,26 @@ cdef inline double read_entries(
                     inverse = <real>1 / columns[2 * cols[k]]
                     values[k] = slice_step(
                         values[k], residuals[k] * inverse + columns[2 * cols[k] + 1],
-                        variance * inverse * inverse, s.bounds[level, 0], s.bounds[level, 1],
-                        random_bits(s.seed, begin + k),
+                        variance * inverse * inverse / (confidence[k] if confidence else 1),
+                        s.bounds[level, 0], s.bounds[level, 1], random_bits(s.seed, begin + k),
                     )
                     s.twin[s.places[begin + k]] = values[k]
         part = 0
         for k in range(count):
             root = columns[2 * cols[k]]
-            residuals[k] = root * (values[k] - columns[2 * cols[k] + 1]) - residuals[k]
-            part += residuals[k] * residuals[k]
+            residual = root * (values[k] - columns[2 * cols[k] + 1]) - residuals[k]
+            residuals[k] = residual * confidence[k] if confidence else residual
+            part += residuals[k] * residual
         squares += part
         for t in range(depth):
             sums = (<vec*>slope)[t]
             for k in range(count):
                 sums += splat(residuals[k]) * (<const vec*>(design + cols[k] * width))[t]
             (<vec*>slope)[t] = sums
-        add_gram(design, width, s.size, cols, count, gram)
+        if confidence:
+            add_gram(design, width, s.size, cols, confidence, count, gram)
+        else:
+            add_gram(design, width, s.size, cols, NULL, count, gram)
         begin += count
     return squares
 

@@ -78,7 +78,7 @@ cdef inline vec dot(Py_ssize_t depth, const vec* left, const vec* right) noexcep
 
 
 cdef inline vec zoomout_entry(
-    Py_ssize_t depth, real value, const vec* weights,
+    Py_ssize_t depth, real value, real confidence, const vec* weights,
     const vec* left, const vec* right, vec* grad_left, vec* grad_right,
 ) noexcept nogil:
     """Add one entry's gradients at all levels; return twice its loss, spread over lanes.
@@ -100,21 +100,24 @@ cdef inline vec zoomout_entry(
         loss += pull * residual
         slope += pull
         residual -= left[t] * factor
-        grad_left[t] += slope * factor
-        grad_right[t] += slope * left[t]
-    return loss
+        pull = slope * splat(confidence)  # free where the confidence is a constant 1
+        grad_left[t] += pull * factor
+        grad_right[t] += pull * left[t]
+    return loss * splat(confidence)
 
 
 cdef enum Task:
     BOTH_SIDES  # the masked residual, with both gradients
     LEFT_SIDE  # the same, but each entry's slope is stored in place of the right gradient
     ZOOMOUT
+    WEIGHTED_ZOOMOUT
 
 
 cdef struct Sweep:
     const int64_t* starts
     const int32_t* cols
     const real* values
+    const real* confidence
     const vec* weights
     const vec* left
     const vec* right
@@ -131,19 +134,21 @@ cdef inline vec visit(
     """Add one entry's gradients, and return its loss."""
     cdef Py_ssize_t t, at = s.cols[entry] * depth
     cdef const vec* right = s.right + at
-    if task == ZOOMOUT:
+    if task >= ZOOMOUT:
         return zoomout_entry(
-            depth, s.values[entry], s.weights, left, right, grad_left, s.grad_right + at
+            depth, s.values[entry], s.confidence[entry] if task == WEIGHTED_ZOOMOUT else 1,
+            s.weights, left, right, grad_left, s.grad_right + at,
         )
     cdef vec residual = dot(depth, left, right) - splat(s.values[entry])
-    cdef vec slope = residual + residual
+    cdef vec weighted = residual * splat(s.confidence[entry]) if s.confidence else residual
+    cdef vec slope = weighted + weighted
     for t in range(depth):
         grad_left[t] += slope * right[t]
         if task == BOTH_SIDES:
             s.grad_right[at + t] += slope * left[t]
     if task == LEFT_SIDE:
         s.slopes[s.places[entry]] = LANE(slope, 0)
-    return residual * residual
+    return weighted * residual
 
 
 cdef inline double sweep(Sweep s, Task task, Py_ssize_t depth, bint held) noexcept nogil:
@@ -172,7 +177,7 @@ cdef inline double sweep(Sweep s, Task task, Py_ssize_t depth, bint held) noexce
             if held:
                 for t in range(depth):
                     s.grad_left[row * depth + t] = held_grad[t]
-            loss += LANE(total(squares), 0) / 2 if task == ZOOMOUT else LANE(squares, 0)
+            loss += LANE(total(squares), 0) / 2 if task >= ZOOMOUT else LANE(squares, 0)
     return loss
 
 
@@ -192,6 +197,7 @@ cdef inline double sweep_unrolled(Sweep s, Task task, Py_ssize_t depth) noexcept
 
 def add_gradients(
     const int64_t[::1] starts, const int32_t[::1] cols, const real[::1] values,
+    const real[::1] confidence,
     const real[:, ::1] left, const real[:, ::1] right, real[:, ::1] grad_left,
     Py_ssize_t first, Py_ssize_t last,
     real[:, ::1] grad_right=None, const real[:, ::1] weights=None,
@@ -201,11 +207,15 @@ def add_gradients(
 
     That is the zoomout loss if there are `weights`, else the masked residual. Without
     `grad_right`, the derivative for each entry's estimate goes to ``slopes[places[entry]]``.
+    `confidence` weighs each entry, and may be None.
     """
     cdef Sweep s
     cdef Py_ssize_t depth = left.shape[1] // LANES
     cdef double loss
     s.starts, s.cols, s.values = &starts[0], &cols[0], &values[0]
+    s.confidence = NULL
+    if confidence is not None:
+        s.confidence = &confidence[0]
     s.left, s.right = <const vec*>&left[0, 0], <const vec*>&right[0, 0]
     s.grad_left = <vec*>&grad_left[0, 0]
     s.n_rows, s.n_tiles = left.shape[0], (starts.shape[0] - 1) // left.shape[0]
@@ -219,7 +229,10 @@ def add_gradients(
             loss = sweep_unrolled(s, BOTH_SIDES, depth)
         else:
             s.grad_right, s.weights = <vec*>&grad_right[0, 0], <const vec*>&weights[0, 0]
-            loss = sweep_unrolled(s, ZOOMOUT, depth)
+            if s.confidence:
+                loss = sweep(s, WEIGHTED_ZOOMOUT, depth, False)
+            else:
+                loss = sweep_unrolled(s, ZOOMOUT, depth)
     return loss
 
 
@@ -377,3 +390,4 @@ def damp(const real[:, ::1] x, const real[::1] rows, const real[::1] cols, real[
 
 
 include "gibbs.pxi"
+include "ranking.pxi"

@@ -109,7 +109,7 @@ def test_units_do_not_matter(scale, shift, rng):
 
 def test_the_summary_does_not_grow_with_the_samples():
     fit = complete(hide(low_rank(), 0.5), method=Bayes(rank=4, n_samples=300))
-    assert fit._fit.model.left.shape == (40, 12)
+    assert fit._state.fit.model.left.shape == (40, 12)
 
 
 @pytest.mark.parametrize("after", [1, 45, 200])

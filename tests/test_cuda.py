@@ -110,7 +110,7 @@ class StrictBackend:
 
     def _call(self, name, *args, **options):
         given = (*args, *options.values())
-        assert name == "array" or not any(type(x) is np.ndarray for x in given), name
+        assert name in ("array", "entries") or not any(type(x) is np.ndarray for x in given), name
 
         def plain(x):
             return np.asarray(x) if isinstance(x, DeviceArray) else x

@@ -141,6 +141,29 @@ def check_algebra(rng, backend, width):
     assert_close(map(engine.to_host, results), expected)
 
 
+@pytest.mark.usefixtures("split_everything")
+@pytest.mark.parametrize("width", [5, 100])
+def test_weights(backend, width, rng):
+    check_weights(rng, backend, (20, 31), width)
+
+
+def check_weights(rng, backend, shape, width):
+    """A weight of w must act as w copies of the entry."""
+    observed, weights = rng.normal(size=shape), rng.integers(0, 4, shape)
+    a, c, b = (rng.normal(size=(size, width)) for size in (shape[0], width, shape[1]))
+    entries = Entries(observed, weights=weights, backend=backend, dtype="float64")
+    levels, residual = [(1, 2, 0.5), (width, width, 2)], a @ b.T - observed
+    copies = [
+        reference.zoomout(np.where(weights > k, observed, np.nan), a, c, b, levels)
+        for k in range(3)
+    ]
+    assert_close(zoomout_gradient(entries, a, c, b, levels), map(sum, zip(*copies, strict=True)))
+    slope = 2 * weights * residual
+    assert_close(
+        masked_residual(entries, a, b), (np.sum(weights * residual**2), slope @ b, slope.T @ a)
+    )
+
+
 def test_a_few_full_rows_are_shared_evenly():
     counts = np.r_[np.full(8, 1000), np.ones(992, int)]
     shares = [counts[first:last].sum() for first, last in cpu_sparse.RowWork(counts).ranges(2)]

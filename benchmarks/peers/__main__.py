@@ -12,6 +12,8 @@ GROUPS = {
     "whole_call": "sgmc",
     "admm": "gmc",
     "libraries": "bayes",
+    "intake": "pipelines",
+    "ranking": "pipelines",
     "gpu": "gpu",
 }
 

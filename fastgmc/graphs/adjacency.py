@@ -48,15 +48,6 @@ def read_graph(graph: Any, name: str) -> sparse.csr_array:
     return adjacency
 
 
-def read_graphs(row_graph: Any, col_graph: Any) -> Graphs:
-    """The two graphs of a completion problem."""
-    rows, cols = (
-        None if graph is None else read_graph(graph, name)
-        for graph, name in ((row_graph, "row_graph"), (col_graph, "col_graph"))
-    )
-    return rows, cols
-
-
 def check_graphs_fit(graphs: Graphs, shape: tuple[int, int]) -> None:
     """Raise unless each graph has a node per row or column; warn if one is nearly complete."""
     swapped = all(

@@ -8,14 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import is_sequence, real_array, whole_number
+from fastgmc.graphs.labelled import with_labels
+from fastgmc.inputs.checks import is_sequence, library_of, real_array, whole_number
+from fastgmc.inputs.frames import own_labels
+from fastgmc.inputs.labels import distinct_labels
 from fastgmc.memory import require_memory
 
 HEAVIEST = 100.0  # the weight between stamps that coincide, or nearly do
 BYTES_PER_EDGE = 100
 
 
-def path(steps: Any) -> sparse.csr_array:
+def path(steps: Any) -> Any:
     """A chain, such as time.
 
     Parameters
@@ -27,7 +30,9 @@ def path(steps: Any) -> sparse.csr_array:
 
     Returns
     -------
-    scipy.sparse.csr_array, shape (n, n)
+    scipy.sparse.csr_array of shape (n, n), or a LabelledGraph
+        An index or a series of distinct times labels the nodes: by the series' own index if it
+        has one, else by the times.
 
     Examples
     --------
@@ -42,7 +47,10 @@ def path(steps: Any) -> sparse.csr_array:
     usual = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
     weights = usual / np.maximum(gaps, usual / HEAVIEST)
     onward = sparse.csr_array((weights, (order[:-1], order[1:])), (len(times), len(times)))
-    return (onward + onward.T).tocsr()
+    nodes = own_labels(steps, "steps")
+    if nodes is None and library_of(steps) in ("pandas", "polars") and gaps.all():
+        nodes = distinct_labels(steps, "steps")
+    return with_labels((onward + onward.T).tocsr(), nodes)
 
 
 def grid(*shape: Any) -> sparse.csr_array:
@@ -75,7 +83,7 @@ def grid(*shape: Any) -> sparse.csr_array:
 
 
 def _read_times(steps: Any) -> np.ndarray:
-    times = np.asarray(steps)
+    times = np.asarray(steps.to_timestamp() if type(steps).__name__ == "PeriodIndex" else steps)
     if times.ndim != 1 or not len(times):
         raise InputError(f"steps must be a number or a flat array, but has shape {times.shape}.")
     try:

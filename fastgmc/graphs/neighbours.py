@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import read_graph
+from fastgmc.graphs.labelled import split_nodes, with_labels
 from fastgmc.inputs.checks import on_host, one_of, positive, read_seed, real_array, whole_number
 from fastgmc.kernels.threads import default_thread_count
 
@@ -34,7 +35,7 @@ def knn(
     metric: str = "euclidean",
     sigma: float | None = None,
     random_state: Any = 0,
-) -> sparse.csr_array:
+) -> Any:
     """Link each point to its k nearest, with weights ``exp(-distance**2 / (2 * sigma**2))``.
 
     Parameters
@@ -55,7 +56,7 @@ def knn(
 
     Returns
     -------
-    scipy.sparse.csr_array, shape (n, n)
+    scipy.sparse.csr_array of shape (n, n), or a LabelledGraph for a frame with labels
         Symmetric, without self-loops.
 
     Examples
@@ -65,6 +66,7 @@ def knn(
            [0.61, 0.  , 0.14],
            [0.  , 0.14, 0.  ]])
     """
+    features, nodes = split_nodes(features, "features", square=metric == "precomputed")
     points = _read_points(features, one_of(metric, "metric", METRICS))
     size = points.shape[0]
     k = min(whole_number(k, "k", low=1), size - 1)
@@ -73,10 +75,10 @@ def knn(
     apart = distances[distances > 0]
     width = width or (float(apart.mean()) if len(apart) else 1.0)
     weights = np.maximum(np.exp(-0.5 * np.minimum(distances / width, 40) ** 2), LEAST_WEIGHT)
-    return _undirected((sources, targets, weights), size)
+    return with_labels(_undirected((sources, targets, weights), size), nodes)
 
 
-def from_similarity(similarity: Any, k: int = 10, *, random_state: Any = 0) -> sparse.csr_array:
+def from_similarity(similarity: Any, k: int = 10, *, random_state: Any = 0) -> Any:
     """Keep each node's k strongest edges, with their weights.
 
     Parameters
@@ -89,7 +91,7 @@ def from_similarity(similarity: Any, k: int = 10, *, random_state: Any = 0) -> s
 
     Returns
     -------
-    scipy.sparse.csr_array, shape (n, n)
+    scipy.sparse.csr_array of shape (n, n), or a LabelledGraph for a frame with labels
 
     Examples
     --------
@@ -98,13 +100,14 @@ def from_similarity(similarity: Any, k: int = 10, *, random_state: Any = 0) -> s
            [0.9, 0. , 0.5],
            [0. , 0.5, 0. ]])
     """
+    similarity, nodes = split_nodes(similarity, "similarity", square=True)
     matrix = _read_matrix(similarity, "similarity", square=True)
     if np.isinf(_stored(matrix)).any():
         raise InputError("similarity has infinite values. Cap them at the largest finite one.")
     size = matrix.shape[0]
     k = min(whole_number(k, "k", low=1), size - 1)
     sources, targets, lowest = _lowest_in_rows(matrix, -1, k, _sphere(size, random_state))
-    return _undirected((sources, targets, np.maximum(-lowest, 0)), size)
+    return with_labels(_undirected((sources, targets, np.maximum(-lowest, 0)), size), nodes)
 
 
 def _read_matrix(data: Any, name: str, square: bool = False) -> Any:

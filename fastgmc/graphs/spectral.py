@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastgmc.graphs.adjacency import read_graph
 from fastgmc.graphs.eigensolver import lowest_pairs
+from fastgmc.graphs.labelled import read_nodes
 from fastgmc.inputs.checks import whole_number
 from fastgmc.kernels.cpu import CpuBackend, host_backend
 
@@ -32,7 +32,7 @@ def laplacian(graph: Any) -> sparse.csr_array:
     array([[ 2., -2.],
            [-2.,  2.]])
     """
-    return laplacian_of(read_graph(graph, "graph"))
+    return laplacian_of(read_nodes(graph, "graph")[0])
 
 
 def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +62,7 @@ def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     >>> values.round(9)
     array([0., 1., 3.])
     """
-    adjacency = read_graph(graph, "graph")
+    adjacency = read_nodes(graph, "graph")[0]
     size = adjacency.shape[0]
     count = size if k is None else whole_number(k, "k", low=1, high=size)
     host = host_backend()

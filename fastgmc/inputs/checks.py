@@ -79,8 +79,17 @@ def pair(value: Any, name: str) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
+def library_of(data: Any) -> str | None:
+    """The optional library that an object comes from, found without importing it."""
+    for kind in type(data).__mro__:
+        name = kind.__module__.partition(".")[0]
+        if name in ("pandas", "polars", "networkx", "cupy", "cupyx", "dask"):
+            return name
+    return None
+
+
 def is_on_gpu(data: Any) -> bool:
-    return type(data).__module__.partition(".")[0] in ("cupy", "cupyx")
+    return library_of(data) in ("cupy", "cupyx")
 
 
 def on_host(data: Any) -> Any:
@@ -92,6 +101,8 @@ def real_array(data: Any, name: str) -> np.ndarray:
     """Real numbers, in their own dtype where they have one. Masked items and None become NaN."""
     try:
         array = np.asarray(on_host(data))
+        if array.dtype == object and library_of(data) == "pandas":
+            array = np.where(data.isna(), np.nan, array)
         if np.ma.is_masked(data):
             array = np.where(data.mask, np.nan if array.dtype.kind in "biufcO" else "nan", array)
         if array.dtype.kind in "OSUT":
@@ -116,7 +127,7 @@ def positions(data: Any, name: str, size: int | None = None) -> np.ndarray:
     if array.dtype.kind not in "iuf":
         raise InputError(
             f"{name} must hold integer positions, not {array.dtype} values. "
-            "Number labels from 0 first, as numpy.unique(..., return_inverse=True) does."
+            "For labels, fit on pandas or Polars columns."
         )
     if array.dtype.kind == "f":
         whole = (np.abs(array) < np.float64(2**53)) & (array == np.trunc(array))

@@ -27,6 +27,8 @@ def read_matrix(
     shape: Any = None,
     missing_values: Any = None,
     graph_sizes: GraphSizes = (None, None),
+    weights: Any = None,
+    may_be_empty: bool = False,
 ) -> Observations:
     """The entries as given: not yet sorted or merged, and perhaps in the caller's arrays."""
     observed = on_host(observed)
@@ -41,22 +43,60 @@ def read_matrix(
         dense = real_array(observed, "observed")
         own_shape = _two_dimensional(dense.shape)
         known = ~_gaps(dense, missing_values)
-        if known.size and known.all() and missing_values is None:
+        if known.size and known.all() and missing_values is None and weights is None:
             _question_full_matrix(dense)
         (rows, cols), values = known.nonzero(), dense[known]
     if shape and shape != own_shape:
         raise InputError(f"shape is {shape}, but observed has shape {own_shape}. Leave shape out.")
-    _check_size(own_shape)
+    check_size(own_shape)
 
-    if (gaps := _gaps(values, missing_values)).any():
-        rows, cols, values = rows[~gaps], cols[~gaps], values[~gaps]
-    _check_values(rows, cols, values)
+    kept = ~_gaps(values, missing_values)
+    if weights is not None:
+        weights = _read_weights(weights, rows, cols, kept, own_shape, is_triplets(observed))
+        kept &= weights > 0
+        weights = weights[kept]
+    if not kept.all():
+        rows, cols, values = rows[kept], cols[kept], values[kept]
+    if len(values) or not may_be_empty:
+        _check_values(rows, cols, values)
     return Observations(
         rows.astype(np.int32, copy=False),
         cols.astype(np.int32, copy=False),
         values.astype(np.float64, copy=False),
         own_shape,
+        weights,
     )
+
+
+def _read_weights(
+    weights: Any,
+    rows: np.ndarray,
+    cols: np.ndarray,
+    used: np.ndarray,
+    shape: tuple[int, int],
+    listed: bool,
+) -> np.ndarray:
+    weights = on_host(weights)
+    weights = weights if sparse.issparse(weights) else real_array(weights, "weights")
+    if sparse.issparse(weights) and weights.shape == shape:
+        weights = real_array(sparse.csr_array(weights)[rows, cols], "weights")
+    elif (
+        weights.ndim == 2
+        and all(given in (1, size) for given, size in zip(weights.shape, shape, strict=True))
+        and not sparse.issparse(weights)
+    ):
+        weights = np.broadcast_to(weights, shape)[rows, cols]
+    elif not listed or weights.shape != rows.shape:
+        raise InputError(
+            f"weights has shape {weights.shape}. It needs the matrix's shape, {shape}, or one item "
+            "per entry of (rows, cols, values). A single row or column is repeated."
+        )
+    weights = weights.astype(np.float64)
+    if (wrong := used & ~((weights >= 0) & (weights <= MAX_VALUE))).any():
+        raise InputError(
+            f"weights must be finite and 0 or more at each value; one is {weights[wrong][0]}."
+        )
+    return weights
 
 
 def _read_shape(shape: Any) -> tuple[int, int]:
@@ -91,7 +131,7 @@ def _infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) ->
     m, n = graph_sizes[0] or least[0], graph_sizes[1] or least[1]
     if m < least[0] or n < least[1]:
         return least  # the check of the graphs explains the mismatch
-    _check_size((m, n))
+    check_size((m, n))
     for axis, (index, name) in enumerate(((rows, "row"), (cols, "col"))):
         if graph_sizes[axis] is None and len(index):
             used = np.count_nonzero(np.bincount(index.astype(np.int32, copy=False)))
@@ -108,7 +148,7 @@ def _infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) ->
     return m, n
 
 
-def _check_size(shape: tuple[int, int]) -> None:
+def check_size(shape: tuple[int, int]) -> None:
     advice = "If the positions are ids, number them from 0"
     if max(shape) > MAX_SIDE:
         raise InputError(f"observed has shape {shape}; the limit is {MAX_SIDE:,} a side. {advice}.")
@@ -155,7 +195,9 @@ def _question_full_matrix(dense: np.ndarray) -> None:
 
 def _check_values(rows: np.ndarray, cols: np.ndarray, values: np.ndarray) -> None:
     if not len(values):
-        raise InputError("observed has no entries: it is empty, or every value marks a gap.")
+        raise InputError(
+            "observed has no entries: it is empty, or every value is a gap or has weight 0."
+        )
     for at in (values.argmin(), values.argmax()):
         if not abs(float(values[at])) <= MAX_VALUE:
             raise InputError(

@@ -1,6 +1,7 @@
 """The one form in which methods see the data."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Observations:
     cols: np.ndarray
     values: np.ndarray
     shape: tuple[int, int]
+    weights: np.ndarray | None = None
+    """Above 0, where there are any."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,8 +42,35 @@ class Observations:
         """The number of entries in each row (axis 0) or column (axis 1)."""
         return np.bincount(self.index(axis), minlength=self.shape[axis])
 
+    def relative_weights(self) -> np.ndarray | None:
+        """The weights, scaled to a mean of 1."""
+        if self.weights is None:
+            return None
+        weights = self.weights / self.weights.max()
+        return weights / weights.mean()
+
+    def weighted(self, values: np.ndarray, power: float = 1.0) -> np.ndarray:
+        weights = self.relative_weights()
+        return values if weights is None else values * weights**power
+
     def subset(self, keep: np.ndarray) -> "Observations":
-        return Observations(self.rows[keep], self.cols[keep], self.values[keep], self.shape)
+        weights = None if self.weights is None else self.weights[keep]
+        return Observations(
+            self.rows[keep], self.cols[keep], self.values[keep], self.shape, weights
+        )
+
+    def transposed(self) -> "Observations":
+        flipped = replace(self, rows=self.cols, cols=self.rows, shape=self.shape[::-1])
+        return flipped.subset(self.csr(np.arange(len(self))).tocsc().data)
+
+    def pattern_of(self, rows: np.ndarray) -> sparse.csr_array:
+        """Which entries these rows have. A row past the end has none."""
+        begins, ends = (self.rows.searchsorted(rows, side) for side in ("left", "right"))
+        starts = np.concatenate([[0], np.cumsum(ends - begins)])
+        cols = self.cols[np.arange(starts[-1]) + np.repeat(begins - starts[:-1], ends - begins)]
+        return sparse.csr_array(
+            (np.ones(len(cols), bool), cols, starts), (len(rows), self.shape[1])
+        )
 
     def coo(self, values: np.ndarray) -> sparse.coo_array:
         """A matrix with these values in the observed places."""
@@ -56,13 +86,16 @@ def flat_positions(rows: np.ndarray, cols: np.ndarray, shape: tuple[int, int]) -
     return rows.astype(np.int64) * shape[1] + cols.astype(np.int64, copy=False)
 
 
-def sort_and_merge(raw: Observations, duplicates: str) -> Observations:
+def sort_and_merge(
+    raw: Observations, duplicates: str, label: Callable[[int, Any], Any] = lambda _, at: at
+) -> Observations:
     """Put entries in order, in arrays of our own, and resolve repeated positions."""
     matrix = raw.coo(raw.values).tocsr()
     if matrix.nnz == len(raw):  # else SciPy has summed the repeats
         rows = np.repeat(np.arange(raw.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+        weights = None if raw.weights is None else raw.coo(raw.weights).tocsr().data
         return Observations(
-            rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape
+            rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape, weights
         )
 
     keys = flat_positions(raw.rows, raw.cols, raw.shape)
@@ -72,15 +105,19 @@ def sort_and_merge(raw: Observations, duplicates: str) -> Observations:
     example = order[firsts[np.argmax(counts > 1)]]
     found = (
         f"observed repeats {np.count_nonzero(counts > 1):,} position(s), "
-        f"such as ({raw.rows[example]}, {raw.cols[example]})"
+        f"such as ({label(0, raw.rows[example])}, {label(1, raw.cols[example])})"
     )
     if duplicates == "error":
         raise InputError(f'{found}. Remove the repeats, or pass duplicates="mean" or "last".')
     merged = raw.subset(order[firsts + counts - 1])
     if duplicates == "mean":
         warn(f'{found}; their values were averaged. duplicates="last" keeps the last instead.')
-        shares = raw.values[order] / np.repeat(counts, counts)
-        return Observations(merged.rows, merged.cols, np.add.reduceat(shares, firsts), raw.shape)
+        weights = np.ones(len(raw)) if raw.weights is None else raw.weights[order]
+        totals = np.add.reduceat(weights, firsts)
+        values = np.add.reduceat(raw.values[order] * (weights / np.repeat(totals, counts)), firsts)
+        return replace(
+            merged, values=values, weights=None if raw.weights is None else totals / counts
+        )
     return merged
 
 

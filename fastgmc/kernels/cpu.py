@@ -75,8 +75,8 @@ class CpuBackend:
         self.team.map(lambda rows: out[rows].fill(0), self.split(len(out), out.size))
         return out
 
-    def entries(self, matrix: sparse.coo_array) -> CpuEntries:
-        return CpuEntries(self, matrix)
+    def entries(self, matrix: sparse.coo_array, confidence: np.ndarray | None = None) -> CpuEntries:
+        return CpuEntries(self, matrix, confidence)
 
     def sparse(self, matrix: sparse.csr_array) -> CpuSparse:
         return CpuSparse(self, matrix)

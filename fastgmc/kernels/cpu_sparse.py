@@ -1,7 +1,7 @@
 """How the CPU backends lay out sparse matrices, and share their rows among threads."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -107,16 +107,18 @@ class CpuEntries:
     rows always balances the work.
     """
 
-    def __init__(self, backend: "CpuBackend", matrix: sparse.coo_array) -> None:
-        self.backend = backend
+    def __init__(
+        self, backend: "CpuBackend", matrix: sparse.coo_array, confidence: np.ndarray | None
+    ) -> None:
+        self.backend, self.confidence = backend, confidence
         self.flipped = matrix.shape[1] > matrix.shape[0]
         self.matrix = matrix.T if self.flipped else matrix
         self.rows, self.cols = (
             RowWork(np.bincount(index, minlength=size))
             for index, size in zip(self.matrix.coords, self.matrix.shape, strict=True)
         )
-        self._fused: dict[int, Csr] = {}
-        self._two_pass: dict[tuple[int, int], tuple[Csr, np.ndarray, Csr]] = {}
+        self._fused: dict[int, tuple[Any, ...]] = {}
+        self._two_pass: dict[tuple[int, int], tuple[Any, np.ndarray, Csr]] = {}
 
     def gradients(
         self, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
@@ -137,7 +139,7 @@ class CpuEntries:
     ) -> tuple[float, np.ndarray, np.ndarray]:
         backend, matrix = self.backend, self.matrix
         count = _tile_count(matrix, 2 * right[0].nbytes)
-        csr = self._fused.get(count) or _tiled(matrix, matrix.data, count)
+        csr = self._fused.get(count) or self._by_row(count)
         self._fused = {count: csr}
         grad_left = backend.empty(*left.shape)
 
@@ -161,7 +163,7 @@ class CpuEntries:
         backend, n = self.backend, len(right)
         by_row, places, by_col = self._two_pass_layout(left[0].nbytes)
         grad_left, grad_right = backend.empty(*left.shape), backend.empty(*right.shape)
-        slopes = np.empty_like(by_row.values)
+        slopes = np.empty(self.matrix.nnz, backend.dtype)
 
         def sweep_rows(rows: tuple[int, int]) -> float:
             grad_left[slice(*rows)].fill(0)
@@ -178,7 +180,14 @@ class CpuEntries:
         backend.team.map(sweep_cols, self.cols.ranges(parts))
         return loss, grad_left, grad_right
 
-    def _two_pass_layout(self, row_bytes: int) -> tuple[Csr, np.ndarray, Csr]:
+    def _by_row(self, tiles: int) -> tuple[Any, ...]:
+        """The kernels' first four arguments."""
+        matrix, confidence = self.matrix, self.confidence
+        if confidence is not None:
+            confidence = _tiled(matrix, confidence.astype(matrix.dtype), tiles).values
+        return *_tiled(matrix, matrix.data, tiles), confidence
+
+    def _two_pass_layout(self, row_bytes: int) -> tuple[Any, np.ndarray, Csr]:
         """The entries by row, each one's place among them by column, and the latter."""
         matrix = self.matrix
         counts = _tile_count(matrix, row_bytes), _tile_count(matrix.T, row_bytes)
@@ -190,11 +199,7 @@ class CpuEntries:
             )
             places = np.empty_like(numbers)
             places[by_col.values] = numbers
-            layout = (
-                by_row._replace(values=matrix.data[by_row.values]),
-                places[by_row.values],
-                by_col,
-            )
+            layout = self._by_row(counts[0]), places[by_row.values], by_col
             self._two_pass = {counts: layout}
         return layout
 

@@ -96,8 +96,10 @@ class CudaBackend:
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, self.dtype)
 
-    def entries(self, matrix: sparse.coo_array) -> "CudaEntries":
-        return CudaEntries(self, matrix)
+    def entries(
+        self, matrix: sparse.coo_array, confidence: np.ndarray | None = None
+    ) -> "CudaEntries":
+        return CudaEntries(self, matrix, confidence)
 
     def sparse(self, matrix: sparse.csr_array) -> "CudaSparse":
         return CudaSparse(self, matrix)
@@ -181,9 +183,18 @@ class CudaSparse:
 class CudaEntries:
     """`PackedEntries` for CUDA: the matrix and its transpose, one for each gradient."""
 
-    def __init__(self, backend: CudaBackend, matrix: sparse.coo_array) -> None:
+    def __init__(
+        self, backend: CudaBackend, matrix: sparse.coo_array, confidence: np.ndarray | None
+    ) -> None:
         self.backend = backend
         self.sides = CudaSparse(backend, matrix.tocsr()), CudaSparse(backend, matrix.T.tocsr())
+        self.weighted, self.confidences = (
+            confidence is not None,
+            [side.values for side in self.sides],
+        )
+        if confidence is not None:
+            placed = sparse.coo_array((confidence, matrix.coords), matrix.shape)
+            self.confidences = [backend.array(side.tocsr().data) for side in (placed, placed.T)]
 
     def gradients(
         self, left: Array, right: Array, weights: Array | None = None
@@ -191,12 +202,24 @@ class CudaEntries:
         backend, width = self.backend, left.shape[1]
         depth = -(-width // backend.lanes)
         left, right = (self._padded(factor, depth * backend.lanes) for factor in (left, right))
-        kernel = backend.kernels.gradient_kernel(backend.dtype.type, depth, weights is not None)
+        kernel = backend.kernels.gradient_kernel(
+            backend.dtype.type, depth, weights is not None, self.weighted
+        )
         weights = left if weights is None else weights  # not read, but it must have the type
         grads = []
-        for side, factors in zip(self.sides, ((left, right), (right, left)), strict=True):
+        for side, confidence, factors in zip(
+            self.sides, self.confidences, ((left, right), (right, left)), strict=True
+        ):
             losses = backend.xp.empty(len(side.owners), np.float64)
-            inputs = (side.owners, side.bounds, side.cols, side.values, weights, *factors)
+            inputs = (
+                side.owners,
+                side.bounds,
+                side.cols,
+                side.values,
+                confidence,
+                weights,
+                *factors,
+            )
             grad = side.sum_over_segments(kernel, inputs, left.shape[1], losses)
             grads.append(backend.adopt(grad[:, :width]))
         return losses.sum(), grads[0], grads[1]

@@ -19,6 +19,8 @@ class Entries:
     ----------
     observed : array, sparse matrix or (rows, cols, values)
         As for `fastgmc.complete`, except that a repeated position is an error.
+    weights : array, optional
+        A factor on each entry's squared residual, in a form that `fastgmc.complete` takes.
     shape, backend, dtype, n_threads
         As for `fastgmc.complete`. With ``backend="cuda"`` gradients are CuPy arrays, and
         factors should be; work on CuPy's default stream.
@@ -29,14 +31,19 @@ class Entries:
         observed: Any,
         *,
         shape: tuple[int, int] | None = None,
+        weights: Any = None,
         backend: str = "auto",
         dtype: Any = "float32",
         n_threads: int | None = None,
     ) -> None:
         self._backend, _ = choose_backends(backend, dtype, n_threads)
-        data = sort_and_merge(read_matrix(observed, shape, missing_values=()), "error")
+        data = sort_and_merge(
+            read_matrix(observed, shape, missing_values=(), weights=weights), "error"
+        )
         self.shape = data.shape
-        self._packed = self._backend.entries(data.coo(data.values.astype(self._backend.dtype)))
+        self._packed = self._backend.entries(
+            data.coo(data.values.astype(self._backend.dtype)), data.weights
+        )
         self._zoomouts: dict[tuple[Level, ...], Zoomout] = {}
 
     def _factor(self, factor: Any, name: str, n_rows: int, n_cols: int | None = None) -> Array:

@@ -50,6 +50,7 @@ def _dot(depth: int, left: Vectors, right: Vectors) -> Vector:
 def _zoomout_entry(
     depth: int,
     value: float,
+    confidence: Vector,
     zero: Vector,
     weights: Vectors,
     left: Vectors,
@@ -70,15 +71,17 @@ def _zoomout_entry(
         loss += pull * residual
         slope += pull
         residual -= left[t] * factor
-        grad_left[t] += slope * factor
-        grad_right[t] += slope * left[t]
-    return loss
+        pull = slope * confidence
+        grad_left[t] += pull * factor
+        grad_right[t] += pull * left[t]
+    return loss * confidence
 
 
 @_kernel()
 def _sweep(
     held: tuple[int, ...],
     csr: tuple[np.ndarray, np.ndarray, np.ndarray],
+    confidence: np.ndarray | None,
     factors: tuple[np.ndarray, np.ndarray],
     grad_left: np.ndarray,
     rows: tuple[int, int],
@@ -112,15 +115,17 @@ def _sweep(
             for entry in range(np.uint64(begin), np.uint64(end)):  # unsigned: no wraparound
                 col, value = cols[entry], values[entry]
                 right = row_vectors(factors[1], col)
+                trust = splat(values.dtype.type(1) if confidence is None else confidence[entry])
                 if weights is not None:
                     levels, grad_col = row_vectors(weights, 0), row_vectors(grad_right, col)
                     squares += _zoomout_entry(
-                        depth, value, zero, levels, left, right, grad, grad_col
+                        depth, value, trust, zero, levels, left, right, grad, grad_col
                     )
                     continue
                 residual = _dot(depth, left, right) - splat(value)
-                squares += residual * residual
-                slope = residual + residual
+                weighted = residual * trust
+                squares += weighted * residual
+                slope = weighted + weighted
                 for t in range(depth):
                     grad[t] += slope * right[t]
                     if grad_right is not None:
@@ -137,6 +142,7 @@ def add_gradients(
     starts: np.ndarray,
     cols: np.ndarray,
     values: np.ndarray,
+    confidence: np.ndarray | None,
     left: np.ndarray,
     right: np.ndarray,
     grad_left: np.ndarray,
@@ -151,7 +157,9 @@ def add_gradients(
     depth = left.shape[1] * left.itemsize // VECTOR_BYTES
     held = (0,) * depth if depth <= MAX_HELD else ()
     csr, rows = (starts, cols, values), (first, last)
-    return _sweep(held, csr, (left, right), grad_left, rows, grad_right, weights, places, slopes)
+    return _sweep(
+        held, csr, confidence, (left, right), grad_left, rows, grad_right, weights, places, slopes
+    )
 
 
 @_kernel(fastmath={"reassoc", "contract"})

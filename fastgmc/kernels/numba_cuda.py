@@ -95,11 +95,12 @@ def _scan(value: Any, zero: Any, lane: int, from_top: bool) -> Any:
 
 
 @cache
-def gradient_kernel(real: Any, depth: int, zoomout: bool) -> Any:
+def gradient_kernel(real: Any, depth: int, zoomout: bool, confident: bool = False) -> Any:
     """The loss and the left factor's gradient, for rows of `depth` warp-wide vectors.
 
     The right factor's gradient is the same kernel on the transpose. The zoomout arithmetic is
-    that of src_ext/kernels.pyx; `weights` is not read without it.
+    that of src_ext/kernels.pyx; `weights` is not read without it, nor `confidence`
+    without `confident`.
     """
     batch = max(1, LOADS_IN_FLIGHT // depth)
 
@@ -109,6 +110,7 @@ def gradient_kernel(real: Any, depth: int, zoomout: bool) -> Any:
         bounds: Array,
         cols: Array,
         values: Array,
+        confidence: Array,
         weights: Array,
         left: Array,
         right: Array,
@@ -134,6 +136,7 @@ def gradient_kernel(real: Any, depth: int, zoomout: bool) -> Any:
                 if first + b >= end:
                     continue
                 running = weighted = zero
+                trust = confidence[first + b] if confident else real(1)
                 for t in range(depth):
                     running += own[t] * other[b, t]
                     if zoomout:
@@ -145,14 +148,14 @@ def gradient_kernel(real: Any, depth: int, zoomout: bool) -> Any:
                 else:
                     residual = _total(running) - values[first + b]
                     slope = residual + residual
-                    loss += residual * residual
+                    loss += trust * residual * residual
                 for t in range(depth - 1, -1, -1):
                     if zoomout:
                         pull = weights[t, lane] * residual
-                        loss += pull * residual
+                        loss += trust * pull * residual
                         slope += pull
                         residual -= own[t] * other[b, t]
-                    grad[t] += slope * other[b, t]
+                    grad[t] += trust * slope * other[b, t]
 
         for t in range(depth):
             partial[segment, t * LANES + lane] = grad[t]

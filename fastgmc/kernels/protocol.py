@@ -57,7 +57,10 @@ class Backend(Protocol):
 
     def zeros(self, *shape: int) -> Array: ...
 
-    def entries(self, matrix: sparse.coo_array) -> PackedEntries: ...
+    def entries(
+        self, matrix: sparse.coo_array, confidence: np.ndarray | None = None
+    ) -> PackedEntries:
+        """`confidence` weighs each entry's squared residual, in the order of `matrix`."""
 
     def sparse(self, matrix: sparse.csr_array) -> SparseOperator: ...
 

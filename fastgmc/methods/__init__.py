@@ -39,6 +39,24 @@ def read_method(method: Any) -> Options | None:
     )
 
 
+def resumed(earlier: Options, job: Job) -> Options | None:
+    """An earlier fit's choices, but with the length of the run left to be found again."""
+    if isinstance(earlier, SGMC):
+        return replace(
+            earlier,
+            max_iter=None,
+            tol=SGMC.tol,
+            validation_fraction=SGMC.validation_fraction,
+            refit=True,
+        )
+    if job.backend.name == "cuda":
+        return None
+    if isinstance(earlier, GMC):
+        return earlier
+    still_fits = earlier.likelihood != "ordinal" or job.levels is not None
+    return replace(earlier, burn_in=None, likelihood=earlier.likelihood if still_fits else None)
+
+
 def fit(job: Job, options: Options | None) -> Fit:
     if isinstance(options, SGMC):
         return SgmcSolver(job, options).fit()
@@ -50,7 +68,7 @@ def fit(job: Job, options: Options | None) -> Fit:
 def calibrate(job: Job, done: Fit) -> Fit:
     """Add what intervals need to a fit that held nothing out, by one more fit that does."""
     train, held = job.split(generous_fraction(0.05, len(job.data)))
-    if held is None:
-        raise InputError("Intervals come from held-out entries, and there are too few to hold out.")
+    if held is None:  # with a handful of entries, the errors on them are all there is
+        return job.calibrated(done, done.model, train, train)
     trial = fit(replace(job, data=train, validation="auto"), done.method)
     return job.calibrated(done, trial.model, train, held)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import Graphs
 from fastgmc.inputs.observations import Observations
 
@@ -41,6 +42,26 @@ def hold_out(
     held = np.zeros(len(data), bool)
     held[rng.choice(len(data), count, replace=False, shuffle=False)] = True
     return held
+
+
+def assign_folds(
+    data: Observations, split: str, folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each entry's fold. Entries of one block, row or column stay together."""
+    if split == "blocks":
+        _, axis, lengths = _outages(data)
+        length = min(int(lengths @ lengths / lengths.sum()), max(2, data.shape[1 - axis] // 4))
+        starts = rng.integers(length, size=data.shape[axis])[data.index(axis)]
+        block = (data.index(1 - axis) + starts) // length
+        groups = data.index(axis).astype(np.int64) * (int(block.max()) + 1) + block
+    else:
+        groups = np.arange(len(data)) if split == "entries" else data.index(int(split == "cols"))
+    distinct, group = np.unique(groups, return_inverse=True)
+    if len(distinct) < folds:
+        raise InputError(
+            f"{folds} folds need as many {split} with entries, but there are {len(distinct)}."
+        )
+    return (rng.permutation(len(distinct)) % folds)[group]
 
 
 def clearly_better(new: np.ndarray, old: np.ndarray, least: float = 0.001) -> bool:
@@ -83,15 +104,19 @@ class _Runs:
             self.excess = typical * carry_on / (2 - carry_on)
 
 
-def _blocks(data: Observations, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Runs as long as the real outages, or a twentieth of a line where there are none."""
+def _outages(data: Observations) -> tuple[_Runs, int, np.ndarray]:
+    """The direction and lengths of real outages, or a twentieth of a line where there are none."""
     runs = [_Runs(data, axis) for axis in (0, 1)]
     axis = int(runs[1].excess > runs[0].excess)
-    lengths = runs[axis].lengths
-    if runs[axis].excess <= OUTAGE:
-        axis = int(data.shape[0] > data.shape[1])
-        lengths = np.array([max(2, max(data.shape) // 20)])
-    along, width = runs[axis], data.shape[1 - axis]
+    if runs[axis].excess > OUTAGE:
+        return runs[axis], axis, runs[axis].lengths
+    axis = int(data.shape[0] > data.shape[1])
+    return runs[axis], axis, np.array([max(2, max(data.shape) // 20)])
+
+
+def _blocks(data: Observations, count: int, rng: np.random.Generator) -> np.ndarray:
+    along, axis, lengths = _outages(data)
+    width = data.shape[1 - axis]
     keys = along.line.astype(np.int64) * width + along.place
 
     starts = rng.integers(len(data), size=count)

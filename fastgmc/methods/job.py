@@ -1,6 +1,6 @@
 """What `complete` hands to a method, and what it gets back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from fastgmc.graphs.adjacency import Graphs
 from fastgmc.inputs.observations import Observations, Range
+from fastgmc.inputs.problem import Inputs
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.protocol import Backend
 from fastgmc.methods.holdout import hold_out
 from fastgmc.methods.intervals import Calibration, with_spread
 from fastgmc.methods.model import Model
+from fastgmc.methods.warm import WarmStart
 from fastgmc.monitor import Monitor, Record
 
 
@@ -40,19 +42,36 @@ class Job:
     """Float64 on the CPU, for the work around the main loop."""
     seed: int
     monitor: Monitor
+    warm: WarmStart | None = None
+    spectra: dict[tuple[int, bool], np.ndarray] = field(default_factory=dict)
+    """Eigenvectors computed ahead for many fits, by axis and by `standardize`."""
+
+    @classmethod
+    def of(
+        cls, inputs: Inputs, backend: Backend, host: CpuBackend, seed: int, monitor: Monitor
+    ) -> "Job":
+        given = inputs.data, inputs.graphs, inputs.value_range, inputs.levels, inputs.validation
+        return cls(*given, backend, host, seed, monitor)
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64([self.seed, stream]))
 
     def split(self, fraction: float) -> tuple[Observations, Observations | None]:
         """The entries to train on, and those held out."""
-        held = hold_out(self.data, self.graphs, self.validation, fraction, self.rng(Stream.HOLDOUT))
+        validation, rng = self.validation, self.rng(Stream.HOLDOUT)
+        if self.warm and isinstance(validation, str) and (fresh := self.warm.fresh.mean()) > 0:
+            # The earlier fit has seen the other entries, so they would flatter it.
+            sample = self.warm.fresh & (rng.random(len(self.data)) < min(0.3, fraction / fresh))
+            validation = sample if sample.any() and not sample.all() else validation
+        held = hold_out(self.data, self.graphs, validation, fraction, rng)
         return (
             (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
         )
 
     def errors(self, model: Model, held: Observations) -> np.ndarray:
-        return model.at(self.host, held.rows, held.cols).clip(*self.value_range) - held.values
+        """Scaled by the root of each entry's weight."""
+        estimate = model.at(self.host, held.rows, held.cols).clip(*self.value_range)
+        return held.weighted(estimate - held.values, 0.5)
 
     def calibrated(
         self, fit: "Fit", trial: Model, train: Observations, held: Observations

@@ -1,12 +1,14 @@
 """A fitted model: offsets and factors in float64, and for a posterior, its spread and link."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.link import Link
+
+LINK_BLOCK = 2**15  # entries that pass through a link at once, while they are in the cache
 
 
 @dataclass(frozen=True)
@@ -63,27 +65,63 @@ class Model:
         products = np.vdot(own.T @ own, other.T @ other) / len(own) / len(other)
         return float(np.var((offsets - offsets[0]) / scale) + products)
 
-    def with_average_node(self) -> "Model":
-        """The model with one more row and column: the average of the others, but less sure."""
+    def dense(self, host: CpuBackend) -> np.ndarray:
+        m, n = len(self.left), len(self.right)
+        dense = host.matmul(
+            np.column_stack([self.left, self.row_offsets, np.ones(m)]),
+            np.column_stack([self.right, np.ones(n), self.col_offsets]).T,
+        )
+        step, cols = max(1, LINK_BLOCK // n), np.arange(n)
 
-        def extended(part: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
-            return np.concatenate([part, [part.mean(axis=0) if extra is None else extra]])
+        def observe(start: int) -> None:
+            rows = np.arange(start, min(start + step, m))
+            dense[rows] = self.moments(dense[rows], rows[:, None], cols)[0]
 
+        host.team.map(observe, range(0, m if self.link else 0, step))
+        return dense
+
+    def transposed(self) -> "Model":
         spread = self.spread
         if spread:
-            unknown = [
-                doubt.mean() + self.variety(axis, spread.scale)
-                for axis, doubt in enumerate((spread.row_doubt, spread.col_doubt))
-            ]
-            noise = extended(spread.row_noise), extended(spread.col_noise)
             spread = Spread(
-                spread.scale,
-                *noise,
-                extended(spread.row_doubt, unknown[0]),
-                extended(spread.col_doubt, unknown[1]),
+                spread.scale, spread.col_noise, spread.row_noise, spread.col_doubt, spread.row_doubt
             )
-        parts: dict[str, Any] = {
-            name: extended(getattr(self, name))
-            for name in ("row_offsets", "col_offsets", "left", "right")
-        }
-        return replace(self, **parts, spread=spread)
+        return Model(self.col_offsets, self.row_offsets, self.right, self.left, self.link, spread)
+
+    def taking(self, rows: np.ndarray, cols: np.ndarray) -> "Model":
+        """The model on these rows and columns. One past the end is average, and less sure."""
+        return self._taking_rows(rows).transposed()._taking_rows(cols).transposed()
+
+    def _taking_rows(self, rows: np.ndarray) -> "Model":
+        unknown, spread = rows >= len(self.left), self.spread
+
+        def take(part: np.ndarray, extra: float = 0.0) -> np.ndarray:
+            taken = part.take(rows, axis=0, mode="clip")
+            taken[unknown] = part.mean(axis=0) + extra
+            return taken
+
+        if spread:
+            variety = self.variety(0, spread.scale) if unknown.any() else 0.0
+            spread = replace(
+                spread, row_noise=take(spread.row_noise), row_doubt=take(spread.row_doubt, variety)
+            )
+        return replace(
+            self, row_offsets=take(self.row_offsets), left=take(self.left), spread=spread
+        )
+
+    def singular_triplets(
+        self, row_offsets: np.ndarray, col_offsets: np.ndarray, scale: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The SVD ``u, s, v`` of the latent estimate, less these offsets and over this scale."""
+        root = np.sqrt(scale)
+        rows, cols = (
+            (self.row_offsets - row_offsets) / scale,
+            (self.col_offsets - col_offsets) / scale,
+        )
+        left = np.column_stack([self.left / root, rows, np.ones(len(rows))])
+        right = np.column_stack([self.right / root, np.ones(len(cols)), cols])
+        (q_left, r_left), (q_right, r_right) = (
+            linalg.qr(x, mode="economic") for x in (left, right)
+        )
+        u, s, vt = linalg.svd(r_left @ r_right.T, full_matrices=False)
+        return q_left @ u, s, q_right @ vt.T

@@ -28,11 +28,11 @@ def fit_offsets(
     rng: np.random.Generator,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The level and the offsets of `values`, which have unit variance and `data`'s positions."""
-    pattern = data.csr(np.ones(len(data)))
+    pattern, weighted = data.csr(data.weighted(np.ones(len(data)))), data.weighted(values)
     patterns = (pattern, pattern.T)
-    sums = [np.bincount(data.index(axis), values, data.shape[axis]) for axis in (0, 1)]
-    sides = [_Side(backend, data.counts(axis), graphs[axis], rng) for axis in (0, 1)]
-    squares, level, noise = float(values @ values), 0.0, 1.0
+    sums = [np.bincount(data.index(axis), weighted, data.shape[axis]) for axis in (0, 1)]
+    sides = [_Side(backend, patterns[axis].sum(axis=1), graphs[axis], rng) for axis in (0, 1)]
+    squares, level, noise = float(weighted @ values), 0.0, 1.0
     for _ in range(ROUNDS):
         for axis, side in enumerate(sides):
             other = sides[1 - axis]

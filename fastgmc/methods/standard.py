@@ -36,11 +36,11 @@ def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs
     return rows, cols
 
 
-def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
-    """Safe from overflow. The spread is never 0, even of constant values."""
-    size = root_mean_square(values) or 1e-100
-    mean = size * float(np.mean(values / size))
-    return mean, max(root_mean_square(values - mean), ROUNDING * size)
+def mean_and_spread(data: Observations) -> tuple[float, float]:
+    """Weighted, and safe from overflow. The spread is never 0, even of constant values."""
+    size = root_mean_square(data.weighted(data.values, 0.5)) or 1e-100
+    mean = size * float(np.mean(data.weighted(data.values / size)))
+    return mean, max(root_mean_square(data.weighted(data.values - mean, 0.5)), ROUNDING * size)
 
 
 def no_baseline(data: Observations) -> Baseline:
@@ -49,12 +49,14 @@ def no_baseline(data: Observations) -> Baseline:
 
 def fit_baseline(job: Job, data: Observations, graphs: Graphs, offsets: bool) -> Baseline:
     """The mean alone, or with row and column offsets."""
-    mean, spread = mean_and_spread(data.values)
+    mean, spread = mean_and_spread(data)
     rows, cols = np.full(data.shape[0], mean), np.zeros(data.shape[1])
     if offsets:
         standard = (data.values - mean) / spread
         level, row, col = fit_offsets(job.host, data, standard, graphs, job.rng(Stream.OFFSETS))
         rows, cols = rows + spread * (level + row), spread * col
-        remaining = root_mean_square(standard - level - row[data.rows] - col[data.cols])
+        remaining = root_mean_square(
+            data.weighted(standard - level - row[data.rows] - col[data.cols], 0.5)
+        )
         spread *= max(remaining, 1e-6)
     return Baseline(rows, cols, spread)

@@ -28,8 +28,10 @@ def ptx(kernel, real, *signature):
 @pytest.mark.parametrize("zoomout", [False, True])
 @pytest.mark.parametrize("depth", [1, 2, 8, 82])
 def test_gradient(real, depth, zoomout):
-    kernel = numba_cuda.gradient_kernel(real, depth, zoomout)
-    code = ptx(kernel, real, INDEX, BOUNDS, INDEX, "vector", *["matrix"] * 4, numba.float64[::1])
+    kernel = numba_cuda.gradient_kernel(real, depth, zoomout, depth == 2)
+    code = ptx(
+        kernel, real, INDEX, BOUNDS, INDEX, "vector", "vector", *["matrix"] * 4, numba.float64[::1]
+    )
     assert "shfl.sync.bfly" in code
     assert depth > 8 or "ld.local" not in code, "a narrow row should stay in registers"
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from problems import QUICK, hide, smooth
-from test_kernels import check_algebra, check_masked_residual, check_zoomout
+from test_kernels import check_algebra, check_masked_residual, check_weights, check_zoomout
 from test_paper import WEIGHTS, check
 
 from fastgmc import complete
@@ -23,6 +23,10 @@ def short_segments(monkeypatch):
 def test_kernels(dtype, width, rng):
     check_masked_residual(rng, (3, 16), width, dtype, backend="cuda")
     check_zoomout(rng, (12, 3), (width, 3), 4, dtype, backend="cuda")
+
+
+def test_weights(rng):
+    check_weights(rng, "cuda", (4, 7), 3)
 
 
 def test_algebra(rng):

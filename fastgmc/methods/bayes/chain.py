@@ -51,8 +51,13 @@ class Chain:
         by_row = Csr.of(data.csr(values.astype(self.backend.dtype)))
         numbers = np.arange(len(data), dtype=sparse.get_index_dtype(maxval=len(data)))
         by_col = Csr.of(data.csr(numbers).T.tocsr())
-        self.rows.observe(by_row)
-        self.cols.observe(by_col._replace(values=by_row.values[by_col.values]))
+        weights = data.relative_weights()
+        confidence = (np.empty(0) if weights is None else np.maximum(weights, 1e-20)).astype(
+            self.backend.dtype
+        )
+        self.rows.observe(by_row, confidence)
+        flipped = confidence if weights is None else confidence[by_col.values]
+        self.cols.observe(by_col._replace(values=by_row.values[by_col.values]), flipped)
         sampler = self.rows.sampler
         sampler.levels = likelihood.codes
         if len(likelihood.codes):
@@ -81,6 +86,21 @@ class Chain:
             NOISE_PRIOR[1] + self.squares / 2
         )
         self.precision = min(float(drawn), MAX_PRECISION)
+
+    def resume(
+        self, offsets: list[np.ndarray], u: np.ndarray, s: np.ndarray, v: np.ndarray
+    ) -> None:
+        """Start from these offsets, and from the leading part of ``u @ diag(s) @ v.T``."""
+        count = min(self.rank, len(s))
+        for side, offset, vectors, other in (
+            (self.rows, offsets[0], u, v),
+            (self.cols, offsets[1], v, u),
+        ):
+            side.factors[:, 0] = offset
+            side.factors[:, 1 : count + 1] *= 0.1
+            side.factors[:, 1 : count + 1] += vectors[:, :count] * np.sqrt(
+                s[:count] * np.sqrt(len(vectors) / len(other))
+            )
 
     def widen(self, rank: int) -> None:
         for side in (self.rows, self.cols):

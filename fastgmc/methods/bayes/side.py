@@ -59,7 +59,8 @@ class Side:
         self.sampler.factors, self.sampler.size = factors, self.size
         self._prepare_draw(fresh.means(self.features, width))
 
-    def observe(self, entries: Csr) -> None:
+    def observe(self, entries: Csr, confidence: np.ndarray) -> None:
+        self.sampler.confidence = confidence
         self.sampler.starts, self.sampler.cols, self.sampler.values = self.entries = entries
         self.counts = np.diff(entries.starts)
         # Nodes of one colour are not neighbours, so their batches can run side by side.

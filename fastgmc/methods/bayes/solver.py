@@ -47,7 +47,7 @@ class BayesSolver:
             raise InputError('likelihood="ordinal" needs values on a scale of 2 to 20 levels.')
         self.job, self.options = job, options
         self.backend = CpuBackend("cython", job.backend.dtype, job.host.team)
-        self.mean, self.spread = mean_and_spread(job.data.values)
+        self.mean, self.spread = mean_and_spread(job.data)
         self._require_memory(options.rank or RANKS[0])
         graphs = graphs_in_use(job.graphs, use_graphs=True, standardize=True)
         self.graph_priors = [
@@ -92,6 +92,13 @@ class BayesSolver:
             return pilot.fit
         method = pilot.fit.method if pilot else self._settled(self.options)
         chain = self._start(job.data, method)
+        if job.warm:  # only here: the pilot must not have seen what it holds out
+            model, level = job.warm.model, job.warm.model.col_offsets.mean()
+            offsets = [model.row_offsets + level - self.mean, model.col_offsets - level]
+            triplets = job.warm.model.singular_triplets(
+                model.row_offsets, model.col_offsets, self.spread
+            )
+            chain.resume([offset / self.spread for offset in offsets], *triplets)
         converged = self._burn_in(chain, grow=False, sweeps=method.burn_in)
         affordable = int(np.clip(WORK_BUDGET / self._work(chain.rank), MIN_SAMPLES, MAX_SAMPLES))
         n_samples = method.n_samples or affordable
@@ -99,9 +106,16 @@ class BayesSolver:
         model = self._sample(chain, n_samples)
         if pilot and job.monitor.stopped and chain.sweeps < pilot.fit.n_iter:
             return pilot.fit
-        calibration = pilot.fit.calibration if pilot else Calibration.normal()
+        calibration = pilot.fit.calibration if pilot else job.warm and job.warm.calibration
         converged &= not job.monitor.stopped
-        return Fit(model, method, tuple(self.history), chain.sweeps, converged, calibration)
+        return Fit(
+            model,
+            method,
+            tuple(self.history),
+            chain.sweeps,
+            converged,
+            calibration or Calibration.normal(),
+        )
 
     def _likelihoods(self) -> list[str]:
         """Those that suit the values, the likeliest first."""
@@ -154,7 +168,7 @@ class BayesSolver:
             self._sweeps(chain, sweeps)
             return True
         limit = np.clip(WORK_BUDGET / self._work(chain.rank), MIN_BURN_IN, MAX_BURN_IN)
-        before, earliest = 0.0, MIN_BURN_IN
+        before, earliest = 0.0, 2 * ROUND if self.job.warm and not grow else MIN_BURN_IN
         while not self.job.monitor.stopped:
             precision = self._sweeps(chain, ROUND)
             settled, before = precision < SETTLED * before, precision

@@ -39,6 +39,7 @@ class Admm:
         self,
         backend: CpuBackend,
         observed: sparse.coo_array,
+        weights: np.ndarray,
         laplacians: tuple[sparse.csr_array, sparse.csr_array],
         rng: np.random.Generator,
     ) -> None:
@@ -47,12 +48,12 @@ class Admm:
         self.threshold = Thresholder(backend, observed.shape[0], rng)
         self.y, self.z = backend.zeros(*observed.shape), backend.zeros(*observed.shape)
         self.rho = max(observed.nnz / self.y.size, 1e-3)
-        self.observe(observed)
+        self.observe(observed, weights)
 
-    def observe(self, observed: sparse.coo_array) -> None:
+    def observe(self, observed: sparse.coo_array, weights: np.ndarray) -> None:
         self.mask, self.target = (self.backend.zeros(*observed.shape) for _ in range(2))
-        self.mask[observed.coords], self.target[observed.coords] = 1, observed.data
-        self.target_norm = self._norm(self.target)
+        self.mask[observed.coords], self.target[observed.coords] = weights, weights * observed.data
+        self.target_norm = sqrt(weights @ observed.data**2)
 
     def fork(self) -> "Admm":
         """A solver that starts here and leaves this one as it is. They share what is only read."""

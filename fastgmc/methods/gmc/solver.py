@@ -125,17 +125,32 @@ class _Problem:
         job, baseline = self.job, self._baseline(data, bool(method.offsets))
         observed = data.coo((data.values - baseline.at(data)) / baseline.spread)
         observed = observed if self.order.step == 1 else observed.T
+        weights = (
+            data.weighted(np.ones(len(data)))
+            if method.standardize or data.weights is None
+            else data.weights
+        )
         if start and start.fit.method.offsets == method.offsets:
             solver = start.solver.fork()
-            solver.observe(observed)
+            solver.observe(observed, weights)
         else:
             laplacians = [
                 sparse.csr_array((size, size)) if graph is None else laplacian_of(graph)
                 for graph, size in zip(self.graphs, data.shape, strict=True)
             ][self.order]
             solver = Admm(
-                self.backend, observed, (laplacians[0], laplacians[1]), job.rng(Stream.ROW_BASIS)
+                self.backend,
+                observed,
+                weights,
+                (laplacians[0], laplacians[1]),
+                job.rng(Stream.ROW_BASIS),
             )
+            if job.warm:
+                u, s, v = job.warm.model.singular_triplets(
+                    baseline.row_offsets, baseline.col_offsets, baseline.spread
+                )
+                left, right = (u * s, v)[self.order]
+                solver.y[:] = left @ right.T
 
         # Unstandardised values are scaled too, to suit float32; that changes the weights alike.
         unit = 1.0 if method.standardize else baseline.spread
@@ -151,9 +166,8 @@ class _Problem:
                 estimate = baseline.spread * self.backend.sampled_product(
                     held.rows, held.cols, left, right
                 ).astype(float)
-                error = root_mean_square(
-                    (estimate + baseline.at(held)).clip(*job.value_range) - held.values
-                )
+                estimate = (estimate + baseline.at(held)).clip(*job.value_range)
+                error = root_mean_square(held.weighted(estimate - held.values, 0.5))
             job.monitor.record(
                 count, iterate.objective * unit * unit, error if held else None, iterate.rho
             )
@@ -203,7 +217,7 @@ class _Problem:
         if offsets not in self._ceilings:
             data = self.job.data
             baseline = self._baseline(data, offsets)
-            matrix = data.csr((data.values - baseline.at(data)) / baseline.spread)
+            matrix = data.csr(data.weighted((data.values - baseline.at(data)) / baseline.spread))
             vector = self.job.rng(Stream.COL_BASIS).standard_normal(data.shape[1])
             for _ in range(20):
                 vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))

@@ -18,7 +18,7 @@ from fastgmc.methods.sgmc.descent import Descent, Score, descend
 from fastgmc.methods.sgmc.levels import effective_levels
 from fastgmc.methods.sgmc.objective import Evaluation, Objective, Point, Side
 from fastgmc.methods.sgmc.options import SGMC
-from fastgmc.methods.sgmc.start import Geometry, pattern_basis, starting_core
+from fastgmc.methods.sgmc.start import Geometry, pattern_basis, resumed_start, starting_core
 from fastgmc.methods.sgmc.steps import Accelerated, FixedStep, first_step
 from fastgmc.methods.standard import Baseline, fit_baseline, no_baseline
 
@@ -127,8 +127,9 @@ class Problem:
         key = options.offsets, scale
         if key not in self._packed:
             self._packed.clear()
+            weights = self.data.relative_weights() if options.standardize else self.data.weights
             targets = self._targets(baseline, scale).astype(self.job.backend.dtype)
-            self._packed[key] = self.job.backend.entries(self.data.coo(targets))
+            self._packed[key] = self.job.backend.entries(self.data.coo(targets), weights)
         return self._packed[key]
 
     def _side(self, options: SGMC, levels: list[Level], axis: int) -> Side:
@@ -151,6 +152,11 @@ class Problem:
         core = starting_core(
             options.init, a, b, lambda: self.data.csr(self._targets(baseline, scale))
         )
+        if self.job.warm:
+            triplets = self.job.warm.model.singular_triplets(
+                baseline.row_offsets, baseline.col_offsets, scale
+            )
+            a, core, b = resumed_start(a, b, *triplets)
         return dict(zip("PCQ", map(self.job.backend.array, (a, core, b)), strict=True))
 
     def _basis(self, options: SGMC, axis: int, count: int) -> np.ndarray:
@@ -178,6 +184,7 @@ class Problem:
             backend.array((values - offsets) / scale)
             for values in (held.values, *self.job.value_range)
         )
+        roots = backend.array(held.weighted(np.ones(len(held)), 0.5))
         fills = self._fills if options.standardize else (None, None)
 
         def validate(evaluation: Evaluation) -> Score:
@@ -186,6 +193,7 @@ class Problem:
                 for fill, factor in zip(fills, (evaluation.left, evaluation.right), strict=True)
             )
             errors = backend.sampled_product(rows, cols, *factors).clip(low, high) - targets
+            errors *= roots
             return Score(scale * sqrt(float(backend.dot(errors, errors)) / len(held)), errors)
 
         return validate

@@ -1,6 +1,8 @@
 """A whole SGMC fit: hold entries out, search, then repeat the best run on all entries."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from fastgmc.methods.holdout import generous_fraction
 from fastgmc.methods.job import Fit, Job, root_mean_square
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.problem import Problem, Run
-from fastgmc.methods.sgmc.search import Search
+from fastgmc.methods.sgmc.search import LADDERS, Search
 from fastgmc.methods.sgmc.start import Geometry
 from fastgmc.methods.standard import graphs_in_use
 
@@ -19,7 +21,7 @@ class SgmcSolver:
     def __init__(self, job: Job, options: SGMC, optional_zoomout: bool = False) -> None:
         self.job, self.options, self.optional_zoomout = job, options, optional_zoomout
         graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
-        rows, cols = (Geometry(job, *side) for side in zip(graphs, job.data.shape, strict=True))
+        rows, cols = (Geometry(job, graphs[axis], axis, options.standardize) for axis in (0, 1))
         self.geometry = rows, cols
         self.fraction = options.validation_fraction
         if options.refit:
@@ -69,6 +71,26 @@ class SgmcSolver:
                     searched, model=model, method=refit.method, history=history, n_iter=steps
                 )
         return searched
+
+
+def spectra_ahead(job: Job, candidates: Sequence[object]) -> dict[tuple[int, bool], np.ndarray]:
+    """For `Job.spectra`: as many eigenvectors as any of the SGMC candidates may start from."""
+    spectra = {}
+    for standardize, axis in product((False, True), (0, 1)):
+        counts = [
+            options.resolution[axis] if options.resolution else max(LADDERS["resolution"])
+            for options in candidates
+            if isinstance(options, SGMC)
+            and options.use_graphs
+            and options.basis != "pattern"
+            and options.standardize == standardize
+        ]
+        if counts:
+            graph = graphs_in_use(job.graphs, True, standardize)[axis]
+            spectra[axis, standardize] = Geometry(job, graph, axis, standardize).spectrum_ahead(
+                max(counts), standardize
+            )
+    return spectra
 
 
 def _result(problem: Problem, run: Run) -> Fit:

@@ -19,11 +19,21 @@ NEGLIGIBLE = 1e-18  # products of smaller entries are float32 denormals, which a
 class Geometry:
     """One side's graph, with what every run needs of it computed once."""
 
-    def __init__(self, job: Job, graph: sparse.csr_array | None, size: int) -> None:
+    def __init__(
+        self, job: Job, graph: sparse.csr_array | None, axis: int, standardize: bool
+    ) -> None:
+        size = job.data.shape[axis]
         self.host, self.graph, self.size = job.host, graph, size
+        self._ahead = job.spectra.get((axis, standardize), np.empty((0, 0)))
         self.laplacian = None if graph is None else job.backend.sparse(laplacian_of(graph))
         self.degree = np.zeros(size) if graph is None else graph.sum(axis=1)
         self._bases: dict[tuple[int, float], np.ndarray] = {}
+
+    def spectrum_ahead(self, count: int, standardize: bool) -> np.ndarray:
+        """The eigenvectors that serve every resolution up to `count`, for `Job.spectra`."""
+        count = min(self.size, max(count, SHARED_COUNT))
+        self.smooth_basis(count) if standardize else self.paper_basis(count)
+        return next(iter(self._bases.values()), np.empty((0, 0)))
 
     def paper_basis(self, count: int) -> np.ndarray:
         """The lowest eigenvectors or, with no graph, the first columns of the identity."""
@@ -49,6 +59,8 @@ class Geometry:
         return _without_dust(_constant_first(basis))
 
     def _eigenvectors(self, graph: sparse.csr_array, count: int, tol: float) -> np.ndarray:
+        if len(self._ahead) == graph.shape[0] and self._ahead.shape[1] >= count:
+            return self._ahead[:, :count]
         if (count, tol) not in self._bases:
             vectors = lowest_spectrum(self.host, graph, count, tol)[1]
             self._bases[count, tol] = _without_dust(vectors)
@@ -71,6 +83,18 @@ def starting_core(
         p, q = (1, 1) if init == "projection" else init[1:]
         core[:p, :q] = a[:, :p].T @ (observed() @ b[:, :q])
     return core
+
+
+def resumed_start(
+    a: np.ndarray, b: np.ndarray, u: np.ndarray, s: np.ndarray, v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A, C and B that give ``u @ diag(s) @ v.T``, sharing each s as descent would have."""
+    count = min(len(s), a.shape[1], b.shape[1])
+    lengths = np.maximum(np.cbrt(s[:count]), 1)
+    a, core, b = a.copy(), np.zeros((a.shape[1], b.shape[1])), b.copy()
+    a[:, :count], b[:, :count] = u[:, :count] * lengths, v[:, :count] * lengths
+    core[range(count), range(count)] = s[:count] / lengths**2
+    return a, core, b
 
 
 def _constant_first(block: np.ndarray) -> np.ndarray:

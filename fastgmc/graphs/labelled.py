@@ -1,0 +1,152 @@
+"""Graphs whose nodes have labels, and their alignment with the labels of a matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError
+from fastgmc.graphs.adjacency import read_graph
+from fastgmc.inputs.checks import library_of, positions, real_array
+from fastgmc.inputs.frames import is_frame, own_labels, read_frame
+from fastgmc.inputs.labels import Labels, distinct_labels, factorize
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledGraph:
+    """A graph that `fastgmc.complete` aligns by label. The builders make one from labelled input.
+
+    Attributes
+    ----------
+    adjacency : scipy.sparse.csr_array, shape (n, n)
+    labels : ndarray, shape (n,)
+        The label of each node, in the order of `adjacency`.
+    """
+
+    adjacency: sparse.csr_array
+    nodes: Labels
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.nodes.values
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.adjacency.shape
+
+    def __repr__(self) -> str:
+        return f"<LabelledGraph of {len(self.nodes):,} nodes and {self.adjacency.nnz // 2:,} edges>"
+
+
+def from_edges(sources: Any, targets: Any, weights: Any = None) -> LabelledGraph:
+    """A graph from a list of edges between labels.
+
+    Edges go both ways, and one that is given twice keeps its larger weight. With a matrix
+    that has no labels, whole-number labels are positions.
+
+    Parameters
+    ----------
+    sources, targets : array or series of labels, shape (n_edges,)
+    weights : array of numbers, shape (n_edges,), optional
+        By default, 1.
+
+    Examples
+    --------
+    >>> from_edges(["ann", "bob"], ["bob", "cy"])
+    <LabelledGraph of 3 nodes and 2 edges>
+    """
+    (starts, nodes), (ends, others) = factorize(sources, "sources"), factorize(targets, "targets")
+    strengths = np.ones(starts.shape) if weights is None else real_array(weights, "weights")
+    if starts.ndim != 1 or not starts.shape == ends.shape == strengths.shape or not len(starts):
+        raise InputError(
+            "sources, targets and weights must be flat, of one length and not empty, but their "
+            f"shapes are {starts.shape}, {ends.shape} and {strengths.shape}."
+        )
+    if (nodes.find(others) == len(nodes)).all() and (mix_up := nodes.mix_up(others)):
+        raise InputError(f"sources and targets have no label in common.{mix_up}")
+    nodes, places = nodes.extended(others)
+    return LabelledGraph(_strongest(starts, places[ends], strengths, len(nodes), "weights"), nodes)
+
+
+def with_labels(
+    adjacency: sparse.csr_array, nodes: Labels | None
+) -> sparse.csr_array | LabelledGraph:
+    return adjacency if nodes is None else LabelledGraph(adjacency, nodes)
+
+
+def split_nodes(data: Any, name: str, square: bool = False) -> tuple[Any, Labels | None]:
+    """The numbers of a frame with one row per node, and the nodes' labels if it has any."""
+    if not is_frame(data):
+        return data, own_labels(data, name)
+    values, nodes, header = read_frame(data, name)
+    if library_of(data) == "pandas":
+        nodes = own_labels(data, name)
+    if square and len(values) == len(header):
+        if nodes is None and header.values.dtype == object:
+            nodes = header
+        if nodes is not None:
+            # A frame read from CSV has text in its header, whatever its index holds.
+            place = {str(label): k for k, label in enumerate(header.values)}
+            if (order := [place.get(str(label)) for label in nodes.values]).count(None) == 0:
+                values = values[:, np.array(order)]
+            elif order.count(None) < len(order):
+                raise InputError(f"The rows and the columns of {name} must have the same labels.")
+    return values, nodes
+
+
+def read_nodes(graph: Any, name: str) -> tuple[sparse.csr_array, Labels | None]:
+    """Any accepted graph, as its adjacency matrix and its nodes' labels."""
+    if isinstance(graph, LabelledGraph):
+        return read_graph(graph.adjacency, name), graph.nodes
+    if library_of(graph) == "networkx":
+        place = {node: k for k, node in enumerate(graph)}
+        edges = [
+            (place[a], place[b], weight) for a, b, weight in graph.edges(data="weight", default=1)
+        ]
+        starts, ends, weights = real_array(edges, f"The weights of {name}").reshape(-1, 3).T
+        adjacency = _strongest(starts.astype(int), ends.astype(int), weights, len(place), name)
+        return adjacency, distinct_labels(list(graph), name)
+    values, nodes = split_nodes(graph, name, square=True)
+    return read_graph(values, name), nodes
+
+
+def node_positions(
+    nodes: Labels, labels: Labels | None, name: str
+) -> tuple[Labels | None, np.ndarray]:
+    """The matrix's labels with the graph's extra ones added, and each node's position in them."""
+    if labels is None:
+        if nodes.values.dtype.kind not in "iuf":
+            raise InputError(
+                f"{name} has labels, such as {nodes.example()!r}, but that side of observed has "
+                "none. Pass observed as a data frame or as its columns."
+            )
+        return None, positions(nodes.values, f"{name}, whose labels are positions here,")
+    extended, places = labels.extended(nodes)
+    if (places >= len(labels)).all():
+        raise InputError(
+            f"{name} has no label in common with that side of observed: its labels are like "
+            f"{nodes.example()!r}, and the data's like {labels.example()!r}."
+            + (labels.mix_up(nodes) or " Are row_graph and col_graph swapped?")
+        )
+    return extended, places
+
+
+def renumbered(adjacency: sparse.csr_array, places: np.ndarray, size: int) -> sparse.csr_array:
+    edges = adjacency.tocoo()
+    return sparse.csr_array((edges.data, (places[edges.row], places[edges.col])), (size, size))
+
+
+def _strongest(
+    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, size: int, name: str
+) -> sparse.csr_array:
+    if (weights < 0).any():
+        raise InputError(
+            f"{name} has negative weights, down to {np.nanmin(weights):g}. Drop those edges."
+        )
+    keys = starts.astype(np.int64) * size + ends
+    order = np.lexsort((weights, keys))
+    kept = order[np.diff(keys[order], append=-1) != 0]
+    return read_graph(
+        sparse.coo_array((weights[kept], (starts[kept], ends[kept])), (size, size)), name
+    )

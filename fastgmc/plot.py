@@ -1,0 +1,98 @@
+"""Pictures of a fit or a graph. They need the plot extra.
+
+Each function draws on the axes that it is given, or on a new figure, and returns the axes.
+"""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from fastgmc import graphs
+from fastgmc.completion import Completion
+from fastgmc.extras import import_extra
+from fastgmc.graphs.labelled import read_nodes
+from fastgmc.inputs.checks import whole_number
+
+PIXELS = 1200  # a longer side is drawn from every few rows or columns
+
+
+def learning_curves(fit: Completion, ax: Any = None) -> Any:
+    """The objective of each run in `fit.history`, and the validation error where there is one."""
+    ax, errors = ax or _new_axes(), None
+    for _, run in groupby(fit.history, key=lambda record: record.run):
+        _, steps, objective, validation, _ = zip(*run, strict=True)
+        validated = validation[0] is not None
+        ax.plot(
+            steps, objective, label="without held-out entries" if validated else "on all entries"
+        )
+        if validated:
+            errors = ax.twinx()
+            errors.plot(steps, validation, "k--")
+            errors.set_ylabel("validation RMSE (dashed)")
+    ax.set(xlabel="iteration", ylabel="objective")
+    if fit.history and min(record.objective for record in fit.history) > 0:
+        ax.set_yscale("log")
+    if errors:
+        ax.legend()
+    return ax
+
+
+def before_and_after(fit: Completion, axes: Any = None) -> Any:
+    """The observed entries beside the filled matrix, on a pair of axes."""
+    fit._state.require_values("before_and_after")
+    axes = _new_axes(2) if axes is None else axes
+    data = fit._state.inputs.data
+    steps = [-(-size // PIXELS) for size in fit.shape]
+    after = fit.predict(fit.row_labels[:: steps[0], None], fit.col_labels[:: steps[1]])
+    before = np.full_like(after, np.nan)
+    shown = data.subset((data.rows % steps[0] == 0) & (data.cols % steps[1] == 0))
+    cells = shown.rows // steps[0], shown.cols // steps[1]
+    before[cells] = after[cells] = shown.values
+    low, high = np.percentile(after, [0.5, 99.5])
+    extent = (-0.5, fit.shape[1] - 0.5, fit.shape[0] - 0.5, -0.5)
+    for ax, matrix, title in zip(axes, (before, after), ("Observed", "Filled"), strict=True):
+        image = ax.imshow(
+            matrix, vmin=low, vmax=high, aspect="auto", extent=extent, interpolation="nearest"
+        )
+        ax.set(title=title, xlabel="column", ylabel="row")
+    axes[1].figure.colorbar(image, ax=axes[1])
+    return axes
+
+
+def functional_map(fit: Completion, size: int = 30, ax: Any = None) -> Any:
+    """The size of each entry of ``C = Phi^T X Psi``, the centred estimate in the eigenbases.
+
+    A smooth matrix gathers in the top left corner. A side with no graph, as in a loaded or
+    folded-in model, uses the estimate's own singular vectors.
+    """
+    ax, model, size = ax or _new_axes(), fit._state.fit.model, whole_number(size, "size", low=1)
+    level = (
+        model.row_offsets.mean()
+        + model.col_offsets.mean()
+        + model.left.mean(axis=0) @ model.right.mean(axis=0)
+    )
+    u, s, v = model.singular_triplets(np.full(fit.shape[0], level), np.zeros(fit.shape[1]), 1.0)
+    rows, cols = (
+        own[:, :size] if graph is None else graphs.spectrum(graph, min(size, len(own)))[1]
+        for graph, own in zip(fit._state.inputs.graphs, (u, v), strict=True)
+    )
+    image = ax.imshow(np.abs((rows.T @ u * s) @ (v.T @ cols)), cmap="magma")
+    ax.figure.colorbar(image, ax=ax)
+    ax.set(title="Functional map |C|", xlabel="column basis vector", ylabel="row basis vector")
+    return ax
+
+
+def spectrum(graph: Any, k: int = 50, ax: Any = None) -> Any:
+    """A graph's k lowest Laplacian eigenvalues. A jump after c of them shows c communities."""
+    ax, adjacency = ax or _new_axes(), read_nodes(graph, "graph")[0]
+    ax.plot(
+        graphs.spectrum(adjacency, min(whole_number(k, "k", low=1), adjacency.shape[0]))[0], "."
+    )
+    ax.set(title="Spectrum", xlabel="number", ylabel="eigenvalue")
+    return ax
+
+
+def _new_axes(count: int = 1) -> Any:
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    return pyplot.subplots(1, count, figsize=(6 * count, 4), layout="constrained")[1]

@@ -1,0 +1,169 @@
+"""Cross-validation, and a search over options. Fits run through joblib, on any of its backends."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from fastgmc import methods
+from fastgmc.errors import DivergenceError, InputError
+from fastgmc.inputs.checks import one_of, read_seed, whole_number
+from fastgmc.inputs.problem import Inputs, read_inputs
+from fastgmc.kernels.backends import choose_backends
+from fastgmc.methods.holdout import assign_folds
+from fastgmc.methods.job import Job, root_mean_square
+from fastgmc.methods.sgmc.solver import spectra_ahead
+from fastgmc.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The errors of one method.
+
+    Attributes
+    ----------
+    method : str or options
+    fold_rmse : ndarray, shape (folds,)
+        Infinite where a fixed step diverged.
+    """
+
+    method: Any
+    fold_rmse: np.ndarray
+
+    @property
+    def rmse(self) -> float:
+        """The mean over the folds."""
+        return float(self.fold_rmse.mean())
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """`results` holds a `CrossValidation` for each candidate, the best first."""
+
+    results: tuple[CrossValidation, ...]
+
+    @property
+    def best(self) -> Any:
+        """The best candidate. Pass it to `fastgmc.complete` as `method`."""
+        return self.results[0].method
+
+
+def cross_validate(
+    observed: Any,
+    row_graph: Any = None,
+    col_graph: Any = None,
+    *,
+    method: Any = "auto",
+    **options: Any,
+) -> CrossValidation:
+    """The error of a method on entries that it has not seen. `search` describes the options.
+
+    Examples
+    --------
+    >>> from fastgmc import datasets
+    >>> data = datasets.ratings((100, 80), 2000)
+    >>> cross_validate(data.train, data.row_graph, method="sgmc", folds=3).fold_rmse.shape
+    (3,)
+    """
+    return search(observed, row_graph, col_graph, method=[method], **options).results[0]
+
+
+def search(
+    observed: Any,
+    row_graph: Any = None,
+    col_graph: Any = None,
+    *,
+    method: Any = "auto",
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    folds: int = 5,
+    split: str = "entries",
+    n_jobs: int | None = None,
+    backend: str = "auto",
+    dtype: Any = "float32",
+    n_threads: int | None = None,
+    random_state: Any = 0,
+    **options: Any,
+) -> SearchResult:
+    """Cross-validate several methods on the same folds. Each graph's spectrum is computed once.
+
+    Parameters
+    ----------
+    observed, row_graph, col_graph
+        As for `fastgmc.complete`.
+    method : str or options, or a list of them
+    grid : dict, optional
+        Values to try for the methods' options, in every combination, such as
+        ``{"rank": [5, 20]}``.
+    folds : int, default 5
+    split : "entries", "blocks", "rows" or "cols"
+        What a fold leaves out: random entries, runs like outages, or whole rows or columns.
+    n_jobs : int, optional
+        How many fits joblib runs at once.
+    backend, dtype, n_threads, random_state, **options
+        As for `fastgmc.complete`. `options` are those that describe the input: `shape`,
+        `weights`, `missing_values`, `duplicates` and `value_range`.
+    """
+    candidates = _candidates(
+        list(method) if isinstance(method, list | tuple) else [method], grid or {}
+    )
+    one_of(split, "split", ("entries", "blocks", "rows", "cols"))
+    folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)
+    _, host = choose_backends(backend, dtype, n_threads)
+    inputs = read_inputs(observed, row_graph, col_graph, **{"validation": split} | options)
+    if not isinstance(inputs.validation, str):
+        raise InputError("A validation mask cannot be combined with folds. Use split instead.")
+    fold_of = assign_folds(inputs.data, split, folds, np.random.default_rng(seed))
+    with host.running():
+        job = Job.of(inputs, host, host, seed, Monitor())
+        spectra = spectra_ahead(job, [methods.read_method(candidate) for candidate in candidates])
+    shared = inputs, fold_of, spectra, (backend, dtype, n_threads), seed
+    errors = Parallel(n_jobs)(
+        delayed(_fold_error)(candidate, fold, *shared)
+        for candidate in candidates
+        for fold in range(folds)
+    )
+    results = map(CrossValidation, candidates, np.reshape(errors, (-1, folds)))
+    return SearchResult(tuple(sorted(results, key=lambda result: result.rmse)))
+
+
+def _candidates(bases: list[Any], grid: Mapping[str, Sequence[Any]]) -> list[Any]:
+    candidates = []
+    for base in bases:
+        options = methods.read_method(base)
+        if unknown := set(grid) - {field.name for field in (fields(options) if options else ())}:
+            raise InputError(
+                f"grid has {sorted(unknown)}, which method={base!r} has no option for."
+            )
+        for values in product(*grid.values()):
+            candidates.append(
+                replace(options, **dict(zip(grid, values, strict=True)))
+                if options and grid
+                else base
+            )
+    if not candidates:
+        raise InputError("There is nothing to search: method, or a list in grid, is empty.")
+    return candidates
+
+
+def _fold_error(
+    method: Any,
+    fold: int,
+    inputs: Inputs,
+    fold_of: np.ndarray,
+    spectra: Any,
+    engine: tuple[Any, ...],
+    seed: int,
+) -> float:
+    backend, host = choose_backends(*engine)
+    train, held = inputs.data.subset(fold_of != fold), inputs.data.subset(fold_of == fold)
+    job = replace(Job.of(inputs, backend, host, seed, Monitor()), data=train, spectra=spectra)
+    with host.running(), backend.running():
+        try:
+            return root_mean_square(
+                job.errors(methods.fit(job, methods.read_method(method)).model, held)
+            )
+        except DivergenceError:
+            return float("inf")

@@ -1,0 +1,168 @@
+import datetime
+import uuid
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from problems import QUICK, hide, smooth, triplets
+
+import fastgmc
+from fastgmc import InputError, InputWarning, complete, graphs
+
+TRUTH, GRAPH, _ = smooth((20, 12))
+OBSERVED = hide(TRUTH, 0.6)
+ROWS, COLS, VALUES = triplets(OBSERVED)
+USERS = np.array([f"u{k:02}" for k in range(20)], object)
+FILMS = 10 * np.arange(1, 13)
+LONG = {"user": USERS[ROWS].tolist(), "film": FILMS[COLS], "rating": VALUES}
+EDGES = graphs.from_edges(*(USERS[index] for index in GRAPH.nonzero()))
+EXPECTED = complete(OBSERVED, GRAPH, method=QUICK).to_dense()
+
+
+def columns(frame):
+    return frame["user"], frame["film"], frame["rating"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(LONG).sample(frac=1, random_state=0),
+        pd.DataFrame(LONG).convert_dtypes(),
+        pd.DataFrame(LONG).astype({"user": "category", "film": "category"}),
+        pl.DataFrame(LONG).reverse(),
+        pl.DataFrame(LONG).with_columns(pl.col("user").cast(pl.Categorical)),
+    ],
+)
+def test_long_frames(frame):
+    fit = complete(columns(frame), EDGES, method=QUICK)
+    np.testing.assert_array_equal(fit.to_dense(), EXPECTED)
+    np.testing.assert_array_equal(fit.row_labels, USERS)
+    np.testing.assert_allclose(
+        fit.predict(["u03", "u01"], np.array([20, 10])), EXPECTED[[3, 1], [1, 0]]
+    )
+    assert len(fit.predict(frame["user"], frame["film"])) == len(frame)
+    assert type(fit.filled()) is type(frame)
+
+
+LABELS = {
+    "floats": pd.Index(np.arange(20) / 2),
+    "huge": pd.Index([2**63 + k for k in range(20)]),
+    "times": pd.date_range("2020-03-28", periods=20, freq="3h", tz="Europe/Paris", name="when"),
+    "nanoseconds": pd.date_range("2020-01-01", periods=20, freq="ns"),
+    "dates": pd.Index([datetime.date(2020, 1, 1 + k) for k in range(20)]),
+    "periods": pd.period_range("2020-01", periods=20, freq="M"),
+    "spans": pd.timedelta_range("1s", periods=20),
+    "tuples": pd.MultiIndex.from_product([list("abcd"), range(5)], names=["site", "probe"]),
+    "uuids": pd.Index([uuid.UUID(int=k) for k in range(20)]),
+    "mixed": pd.Index([1, "1", "=SUM(A1)\x00", *range(2, 19)]),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_wide_frames_with_any_labels_come_back_whole(kind, tmp_path):
+    index = LABELS[kind][::-1]
+    frame = pd.DataFrame(OBSERVED, index, pd.Index(FILMS, name="film"))
+    fit = complete(frame, GRAPH, method=QUICK)
+    pd.testing.assert_frame_equal(
+        fit.filled(), frame.fillna(pd.DataFrame(EXPECTED, index, frame.columns))
+    )
+    fit.save(tmp_path / "fit", include_data=True)
+    for model in (fit, fastgmc.load(tmp_path / "fit")):
+        assert model.predict(index[3], 20) == pytest.approx(EXPECTED[3, 1])
+        for wanted in (index, list(index), model.row_labels):
+            np.testing.assert_allclose(model.predict(wanted, 10), EXPECTED[:, 0])
+        assert (len(model.filled()), model.filled().index.names) == (20, index.names)
+
+
+def test_wide_nullable_and_polars_frames():
+    nullable = pd.DataFrame(OBSERVED, USERS).convert_dtypes()
+    np.testing.assert_array_equal(complete(nullable, EDGES, method=QUICK).to_dense(), EXPECTED)
+    frame = (
+        pl.DataFrame(OBSERVED).fill_nan(None).insert_column(0, pl.Series("user", USERS.tolist()))
+    )
+    filled = complete(frame, EDGES, method=QUICK).filled()
+    assert (filled.columns, filled["user"].to_list()) == (frame.columns, USERS.tolist())
+    np.testing.assert_array_equal(
+        filled.drop("user"), np.where(np.isnan(OBSERVED), EXPECTED, OBSERVED)
+    )
+
+
+def test_graphs_are_aligned_by_label(rng):
+    order = rng.permutation(20)
+    square = pd.DataFrame(GRAPH.toarray(), USERS, USERS).iloc[order, ::-1]
+    network = nx.DiGraph(
+        [(USERS[i], USERS[j]) for i, j in zip(*GRAPH.nonzero(), strict=True)][::-1]
+    )
+    for graph in (square, network):
+        np.testing.assert_array_equal(
+            complete(columns(pd.DataFrame(LONG)), graph, method=QUICK).to_dense(), EXPECTED
+        )
+    for graph in (graphs.from_edges(*GRAPH.nonzero()), nx.from_scipy_sparse_array(GRAPH)):
+        np.testing.assert_array_equal(complete(OBSERVED, graph, method=QUICK).to_dense(), EXPECTED)
+
+
+def test_extra_nodes_become_empty_rows_and_absent_ones_are_isolated():
+    fit = complete(
+        columns(pd.DataFrame(LONG)), graphs.from_edges(["u00"], ["lurker"]), method=QUICK
+    )
+    assert fit.shape == (21, 12)
+    assert fit.filled().index[-1] == "lurker"
+
+
+def test_builders_keep_labels(rng):
+    places = pd.DataFrame(rng.random((20, 2)), USERS)
+    np.testing.assert_array_equal(graphs.knn(places).labels, USERS)
+    np.testing.assert_array_equal(
+        graphs.knn(places).adjacency.toarray(), graphs.knn(places.to_numpy()).toarray()
+    )
+    np.testing.assert_array_equal(graphs.from_similarity(np.exp(places @ places.T)).labels, USERS)
+    frame = pd.DataFrame(OBSERVED, LABELS["times"])
+    shuffled = graphs.path(LABELS["times"][rng.permutation(20)])
+    np.testing.assert_array_equal(
+        *(complete(frame, g, method=QUICK).to_dense() for g in (shuffled, graphs.path(20)))
+    )
+
+
+def test_an_edge_given_twice_keeps_its_larger_weight():
+    assert graphs.from_edges(["a", "a", "b"], ["b", "b", "a"], [1, 3, 2]).adjacency[0, 1] == 3
+
+
+def test_repeats_are_reported_by_label():
+    with pytest.warns(InputWarning, match=r"such as \(u00, 10\)"):
+        complete(
+            columns(pd.DataFrame({"user": ["u00"] * 2, "film": [10] * 2, "rating": [1, 2]})),
+            method=QUICK,
+        )
+
+
+def test_unknown_labels():
+    fit = complete(columns(pd.DataFrame(LONG)), EDGES, method=QUICK)
+    with pytest.raises(InputError, match="'10' and 10 are different labels"):
+        fit.predict("u00", "10")
+    with pytest.raises(InputError, match="such as 0; its own are like 10"):
+        fit.predict("u00", 0)
+    np.testing.assert_allclose(
+        fit.predict(["u00", "nobody"], 10, unknown="nan"), [EXPECTED[0, 0], np.nan]
+    )
+    assert fit.predict("nobody", 10, unknown="fallback") == pytest.approx(EXPECTED[:, 0].mean())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((columns(pd.DataFrame(LONG)), GRAPH), "would be a guess"),
+        ((columns(pd.DataFrame(LONG)), None, graphs.from_edges(["010"], ["020"])), "'010' and 10"),
+        ((columns(pd.DataFrame(LONG)), graphs.from_edges([10], [20])), "swapped"),
+        ((OBSERVED, EDGES), "that side of observed has none"),
+        ((OBSERVED, graphs.from_edges([1], [20])), "has the node 20"),
+        (((pd.Series(["a", None]), pd.Series([1, 2]), [1, 2]),), "missing label"),
+        (((pl.Series(["a", None]), pl.Series([1, 2]), [1, 2]),), "missing label"),
+        ((pd.DataFrame(OBSERVED, ["a"] * 20),), "repeats the label 'a'"),
+        ((pd.DataFrame({"name": ["a", "b"], "x": [1, None]}),), "Column 'name'"),
+    ],
+)
+def test_mistakes_are_explained(arguments, message):
+    with pytest.raises(InputError, match=message):
+        complete(*arguments, method=QUICK)
