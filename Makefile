@@ -5,13 +5,14 @@ DATA ?= $(FASTGMC_DATA)
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard src_ext/*)
 export FASTGMC_DATA := $(DATA)
 
-.PHONY: demo test lint bench peers reproduce gpu
+.PHONY: demo test lint docs bench peers reproduce gpu
 
 demo: $(VENV)/has-core
 	$(BIN)/python examples/demo.py $(DATA)
 
 test: lint
 	$(BIN)/pytest -q
+	$(MAKE) docs
 	$(call asv,--quick --bench '^(?!.*[Ll]arge)')
 
 lint: $(VENV)/has-dev
@@ -19,6 +20,9 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/cython-lint src_ext
+
+docs: $(VENV)/has-dev
+	$(BIN)/sphinx-build -q -W docs build/docs
 
 bench: $(VENV)/has-dev
 	$(call asv)

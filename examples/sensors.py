@@ -42,7 +42,7 @@ else:
         )
     nearby = graphs.knn(stations[["latitude", "longitude"]], k=5, metric="haversine")
 
-fit = fastgmc.complete(readings, nearby, graphs.path(readings.columns))
+fit = fastgmc.complete(readings, nearby, graphs.path(readings.columns), value_range=(0, None))
 filled = fit.filled()
 print(filled.iloc[:3, :4])
 

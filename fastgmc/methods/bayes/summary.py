@@ -40,6 +40,11 @@ class Summary:
         # A node's doubt includes that of the nodes it meets; count it once.
         shared = float(doubts[0] @ self.sides[0].counts) / len(self.chain.data) / 2
         doubts = [np.maximum(doubt - shared, doubt / 10) for doubt in doubts]
+        for side, other, doubt in zip(self.sides, self.sides[::-1], doubts, strict=True):
+            # An empty node has no pattern yet, so what patterns explain is in doubt too.
+            means = np.asarray(side.sampler.means)[side.counts > 0].var(axis=0)
+            sizes = np.append(1, other.counts @ other.factors[:, 1:] ** 2 / len(self.chain.data))
+            doubt[side.counts == 0] += means @ sizes
         return Spread(scale, noise[0] * self.noise / self.count, noise[1], doubts[0], doubts[1])
 
     def _add_doubts(self) -> None:
