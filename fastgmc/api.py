@@ -114,7 +114,7 @@ def complete(
     job = Job.of(inputs, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
         if warm_start is not None:
-            job = replace(job, warm=_read_warm_start(warm_start, inputs))
+            job = replace(job, warm=_read_warm_start(warm_start, inputs).if_useful(job.data, host))
             options = options or methods.resumed(warm_start.method, job)
         fit = methods.fit(job, options)
     return Completion(State(fit, inputs, engine.dtype.name, seed, n_threads))

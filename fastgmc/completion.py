@@ -192,7 +192,7 @@ class Completion:
             The new nodes' edges: a labelled graph, or a block with a row for each new node and
             a column for each known one.
         weights : optional
-            The new entries' relative confidence, as for `complete`.
+            The new entries' confidence, on the scale of the fit's own weights, or of 1.
         """
         self._state = self._state.with_priors()
         return Completion(extend(self._state, observed, (row_graph, col_graph), weights))

@@ -1,6 +1,7 @@
 """A scikit-learn imputer. It needs the sklearn extra."""
 
 from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -79,12 +80,9 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> "GraphImputer":
         """Complete X. `y` is ignored."""
         values = self._values(X, reset=True)
-        known = np.ma.masked_invalid(values.astype(float))
         self.centre_, self.scale_ = np.zeros(values.shape[1]), np.ones(values.shape[1])
         if self.scale_columns:
-            self.centre_ = known.mean(axis=0).filled(0)
-            spread = known.std(axis=0).filled(0)
-            self.scale_ = np.where(spread > 0, spread, 1e-12 * np.abs(self.centre_) + 1e-100)
+            self.centre_, self.scale_ = _centres_and_scales(values)
         self._training = values
         self._rows: Any = (
             deepcopy(X)
@@ -92,7 +90,7 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             else None
         )
         self.completion_ = complete(
-            (values - self.centre_) / self.scale_,
+            self._standard(values),
             self._row_edges(),
             self._col_edges(X),
             method=self.method,
@@ -117,7 +115,7 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             # Gaps are listed too, so that even a row with no value gets its place.
             index, standard = (
                 np.indices(values[new].shape),
-                (values[new] - self.centre_) / self.scale_,
+                self._standard(values[new]),
             )
             entries = place[new][index[0]].ravel(), index[1].ravel(), standard.ravel()
             unseen = X.loc[new] if library_of(X) == "pandas" else X
@@ -125,9 +123,18 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         values[rows, cols] = self.centre_[cols] + self.scale_[cols] * fit.predict(place[rows], cols)
         return values
 
+    def _standard(self, values: np.ndarray) -> np.ndarray:
+        """A column that never varied says nothing about the others, so it is left out."""
+        if not self.scale_.any():
+            return np.zeros(values.shape)
+        return (values - self.centre_) / np.where(self.scale_ > 0, self.scale_, np.nan)
+
     def _training_places(self, X: Any, values: np.ndarray) -> np.ndarray:
         """Where each row was in the training data, or -1. Both its label and values must match."""
         training = self._training
+        if self.row_graph is None:
+            places = {row.tobytes(): k for k, row in enumerate(training)}
+            return np.array([places.get(row.tobytes(), -1) for row in values])
         if library_of(X) == library_of(self._rows) == "pandas" and self._rows.index.is_unique:
             place = self._rows.index.get_indexer(X.index)
             same = (training[place] == values) | (np.isnan(training[place]) & np.isnan(values))
@@ -148,7 +155,8 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ensure_all_finite="allow-nan",
             copy=True,
         )
-        values[values == self.missing_values] = np.nan
+        marked = isinstance(self.missing_values, Real) and values == self.missing_values
+        values[marked | np.isnan(values)] = np.nan
         return values
 
     def _row_edges(
@@ -166,7 +174,14 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         else:
             rows = import_extra(str(library_of(X)), "sklearn").concat([self._rows, X])
         if callable(self.row_graph):
-            return read_nodes(self.row_graph(_renumbered_rows(rows)), "row_graph(X)")[0]
+            rows = _renumbered_rows(rows)
+            adjacency, nodes = read_nodes(self.row_graph(rows), "row_graph(X)")
+            if nodes is None:
+                return adjacency
+            index = rows.index if library_of(rows) == "pandas" else np.arange(len(rows))
+            return _on_labels(
+                adjacency, nodes, distinct_labels(index, "The index of X"), "row_graph(X)"
+            )
         adjacency, nodes = read_nodes(self.row_graph, "row_graph")
         if nodes is None or library_of(rows) != "pandas":
             raise InputError(
@@ -184,6 +199,16 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return adjacency
         names = getattr(X, "columns", np.arange(self.n_features_in_))
         return _on_labels(adjacency, nodes, distinct_labels(names, "The header of X"), "col_graph")
+
+
+def _centres_and_scales(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column. A constant one has scale 0, and an empty one the others' mean centre."""
+    known = np.ma.masked_invalid(values.astype(float))
+    if not known.count():
+        raise InputError("X has no values to learn from: every item is missing.")
+    sizes = np.maximum(np.abs(known).max(axis=0), 1e-300)
+    centres, scales = sizes * (known / sizes).mean(axis=0), sizes * (known / sizes).std(axis=0)
+    return centres.filled(centres.mean()), np.ma.where(scales > 1e-12 * sizes, scales, 0).filled(0)
 
 
 def _on_labels(

@@ -10,13 +10,15 @@ from joblib import Parallel, delayed
 
 from fastgmc import methods
 from fastgmc.errors import DivergenceError, InputError
-from fastgmc.inputs.checks import one_of, read_seed, whole_number
+from fastgmc.inputs.checks import is_sequence, one_of, read_seed, whole_number
 from fastgmc.inputs.problem import Inputs, read_inputs
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.methods.holdout import assign_folds
 from fastgmc.methods.job import Job, root_mean_square
 from fastgmc.methods.sgmc.solver import spectra_ahead
 from fastgmc.monitor import Monitor
+
+INPUT_OPTIONS = ("shape", "weights", "missing_values", "duplicates", "value_range")
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,17 @@ def search(
         As for `fastgmc.complete`. `options` are those that describe the input: `shape`,
         `weights`, `missing_values`, `duplicates` and `value_range`.
     """
+    if unknown := set(options) - set(INPUT_OPTIONS):
+        raise InputError(
+            f"tune takes no {sorted(unknown)}. Use split to choose what is held out, and {INPUT_OPTIONS} for the input."
+        )
     candidates = _candidates(
         list(method) if isinstance(method, list | tuple) else [method], grid or {}
     )
     one_of(split, "split", ("entries", "blocks", "rows", "cols"))
     folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)
     _, host = choose_backends(backend, dtype, n_threads)
-    inputs = read_inputs(observed, row_graph, col_graph, **{"validation": split} | options)
-    if not isinstance(inputs.validation, str):
-        raise InputError("A validation mask cannot be combined with folds. Use split instead.")
+    inputs = read_inputs(observed, row_graph, col_graph, validation=split, **options)
     fold_of = assign_folds(inputs.data, split, folds, np.random.default_rng(seed))
     with host.running():
         job = Job.of(inputs, host, host, seed, Monitor())
@@ -130,6 +134,12 @@ def search(
 
 
 def _candidates(bases: list[Any], grid: Mapping[str, Sequence[Any]]) -> list[Any]:
+    if not isinstance(grid, Mapping) or not all(
+        is_sequence(x) or isinstance(x, range) for x in grid.values()
+    ):
+        raise InputError(
+            f'grid must be a dict of lists, such as {{"rank": [5, 20]}}, not {grid!r}.'
+        )
     candidates = []
     for base in bases:
         options = methods.read_method(base)

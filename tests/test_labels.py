@@ -50,6 +50,7 @@ LABELS = {
     "floats": pd.Index(np.arange(20) / 2),
     "huge": pd.Index([2**63 + k for k in range(20)]),
     "times": pd.date_range("2020-03-28", periods=20, freq="3h", tz="Europe/Paris", name="when"),
+    "dateutil": pd.date_range("2020-01-01", periods=20, tz="dateutil/Europe/Paris"),
     "nanoseconds": pd.date_range("2020-01-01", periods=20, freq="ns"),
     "dates": pd.Index([datetime.date(2020, 1, 1 + k) for k in range(20)]),
     "periods": pd.period_range("2020-01", periods=20, freq="M"),
@@ -166,3 +167,43 @@ def test_unknown_labels():
 def test_mistakes_are_explained(arguments, message):
     with pytest.raises(InputError, match=message):
         complete(*arguments, method=QUICK)
+
+
+def test_weights_follow_their_labels():
+    frame, weights = pd.DataFrame(LONG), pd.DataFrame(1.0, USERS[::-1], FILMS)
+    weights.loc["u02"] = 0
+    kept = complete(columns(frame), weights=weights, method=QUICK)._state.inputs.data
+    assert set(range(20)) - set(kept.rows) == {2}
+    with pytest.raises(InputError, match="different orders"):
+        complete(columns(frame), weights=frame["rating"].abs().sort_values())
+
+
+def test_a_series_of_times_goes_with_its_frames_rows():
+    fit = complete(pd.DataFrame(OBSERVED), graphs.path(pd.Series(2 * np.arange(20))), method=QUICK)
+    np.testing.assert_array_equal(
+        fit.to_dense(), complete(OBSERVED, graphs.path(20), method=QUICK).to_dense()
+    )
+
+
+def test_new_labels_must_be_of_the_fits_kind():
+    days = pd.date_range("2020-01-01", periods=20)
+    fit = complete(pd.DataFrame(OBSERVED, days), method=QUICK)
+    assert (
+        fit.fold_in((["2020-01-21"], [0], [1]))
+        .filled()
+        .index.equals(pd.date_range("2020-01-01", periods=21))
+    )
+    with pytest.raises(InputError, match="cannot join"):
+        fit.fold_in(([7], [0], [1]))
+    with pytest.raises(InputError, match="merely counts"):
+        fit.fold_in(pd.DataFrame(OBSERVED[:2]))
+    assert graphs.from_edges(np.array([0], np.uint8), [1.0]).labels.dtype.kind == "i"
+
+
+def test_odd_queries():
+    fit = complete(pd.DataFrame(OBSERVED, USERS), method=QUICK)
+    assert fit.predict(pl.Series([], dtype=pl.String), 0).shape == (0,)
+    with pytest.raises(InputError, match="missing label"):
+        fit.predict("u00", fit.top_k("u00", 12)[0])
+    with pytest.raises(InputError, match="may hold ids"):
+        complete(pl.DataFrame(OBSERVED).insert_column(0, pl.Series("id", range(20))))

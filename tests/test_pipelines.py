@@ -146,3 +146,26 @@ def test_examples(name, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(Path(__file__).parents[1] / "examples" / f"{name}.py")
     assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("constant", [0, 0.1, np.nan])
+def test_a_column_that_never_varied_does_not_upset_the_imputer(constant):
+    training = 100 + hide(TRUTH, 0.7)[:, :8]
+    training[:, 0] = constant
+    imputer = GraphImputer(SHORT).fit(training)
+    filled = imputer.transform([[1, *(100 + TRUTH[0, 1:5]), np.nan, np.nan, np.nan], [np.nan] * 8])
+    np.testing.assert_allclose(filled[0, 5:], 100 + TRUTH[0, 5:8], atol=0.3)
+    assert filled[1, 0] == pytest.approx(np.nan_to_num(constant, nan=100), abs=1)
+    np.testing.assert_array_equal(imputer.transform(training[:5]), imputer.transform(training)[:5])
+
+
+def test_a_callables_labels_are_respected():
+    frame = pd.DataFrame(OBSERVED).add_prefix("u", axis=0)
+    filled = [
+        GraphImputer(SHORT, row_graph=build).fit_transform(frame)
+        for build in (
+            lambda X: graphs.from_edges(X.index[:-1], X.index[1:]),
+            lambda X: graphs.path(len(X)),
+        )
+    ]
+    np.testing.assert_array_equal(*filled)

@@ -210,3 +210,16 @@ def test_damaged_and_newer_files(tmp_path, rng):
     np.savez(path, header=np.frombuffer(b'{"format": "fastgmc", "version": 2}', np.uint8))
     with pytest.raises(InputError, match=r"version 2.*Upgrade"):
         fastgmc.load(path)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-3, 1e6])
+def test_a_warm_start_in_other_units_does_no_harm(fit, data, scale):
+    rows, cols, values = data.train
+    warm = complete((rows, cols, scale * values), shape=data.shape, warm_start=fit)
+    assert np.std(warm.predict(*data.test[:2]) / scale - data.test[2]) < 0.95 * data.test[2].std()
+
+
+def test_new_entries_count_as_their_weights_say(fit):
+    entries = [300] * 6, range(6), [5] * 6
+    light, heavy = (fit.fold_in(entries, weights=[w] * 6).predict(300, 0) for w in (1e-3, 10))
+    assert heavy > light + 0.3

@@ -85,13 +85,13 @@ def split_nodes(data: Any, name: str, square: bool = False) -> tuple[Any, Labels
     if square and len(values) == len(header):
         if nodes is None and header.values.dtype == object:
             nodes = header
-        if nodes is not None:
-            # A frame read from CSV has text in its header, whatever its index holds.
-            place = {str(label): k for k, label in enumerate(header.values)}
-            if (order := [place.get(str(label)) for label in nodes.values]).count(None) == 0:
-                values = values[:, np.array(order)]
-            elif order.count(None) < len(order):
-                raise InputError(f"The rows and the columns of {name} must have the same labels.")
+        # A frame read from CSV has text in its header, whatever its index holds.
+        place = {str(label): k for k, label in enumerate(header.values)}
+        order = [place.get(str(label)) for label in (nodes.values if nodes else range(len(values)))]
+        if None not in order:
+            values = values[:, np.array(order)]
+        elif nodes and any(k is not None for k in order):
+            raise InputError(f"The rows and the columns of {name} must have the same labels.")
     return values, nodes
 
 

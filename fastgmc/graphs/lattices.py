@@ -31,8 +31,8 @@ def path(steps: Any) -> Any:
     Returns
     -------
     scipy.sparse.csr_array of shape (n, n), or a LabelledGraph
-        An index or a series of distinct times labels the nodes: by the series' own index if it
-        has one, else by the times.
+        Distinct times in a pandas index, or a Polars series of dates, are the nodes' labels.
+        A pandas series is labelled by its own index.
 
     Examples
     --------
@@ -48,7 +48,8 @@ def path(steps: Any) -> Any:
     weights = usual / np.maximum(gaps, usual / HEAVIEST)
     onward = sparse.csr_array((weights, (order[:-1], order[1:])), (len(times), len(times)))
     nodes = own_labels(steps, "steps")
-    if nodes is None and library_of(steps) in ("pandas", "polars") and gaps.all():
+    is_index = library_of(steps) == "pandas" and not hasattr(steps, "index")
+    if (is_index or (library_of(steps) == "polars" and times.dtype.kind == "M")) and gaps.all():
         nodes = distinct_labels(steps, "steps")
     return with_labels((onward + onward.T).tocsr(), nodes)
 

@@ -44,7 +44,12 @@ class Axes:
         rows, cols = self.labels
         names = [str(name) for name in (cols.values if cols else range(dense.shape[1]))]
         frame = pl.DataFrame(dense, schema=names, orient="row")
-        return frame.insert_column(0, _polars_series(rows)) if rows else frame
+        if rows is None:
+            return frame
+        first = _polars_series(rows)
+        while first.name in names:
+            first = first.rename(f"{first.name}_")
+        return frame.insert_column(0, first)
 
 
 def is_frame(data: Any) -> bool:
@@ -54,6 +59,7 @@ def is_frame(data: Any) -> bool:
 def strip_labels(observed: Any) -> tuple[Any, Axes]:
     """The same entries by position, and their labels."""
     if is_frame(observed):
+        _question_first_column(observed)
         values, rows, cols = read_frame(observed, "observed")
         return values, Axes((rows, cols), library_of(observed))
     if not is_triplets(observed):
@@ -62,10 +68,52 @@ def strip_labels(observed: Any) -> tuple[Any, Axes]:
     for axis, name in enumerate(("observed[0] (the rows)", "observed[1] (the columns)")):
         if library_of(parts[axis]) in ("pandas", "polars"):
             library = library_of(parts[axis])
-            if is_frame(parts[axis]):
-                raise InputError(f'{name} must be one column, such as df["user"], not a frame.')
             parts[axis], labels[axis] = factorize(parts[axis], name)
     return tuple(parts), Axes((labels[0], labels[1]), library)
+
+
+def align_companion(companion: Any, observed: Any, axes: Axes, name: str) -> Any:
+    """Weights or marks that go with `observed`. A frame is put in the order of its labels."""
+    if is_triplets(observed):
+        _check_same_order([*observed, companion])
+    if not is_frame(companion):
+        return companion
+    values, *theirs = read_frame(companion, name)
+    for axis, (mine, other) in enumerate(zip(axes.labels, theirs, strict=True)):
+        if mine is not None and other is not None:
+            if ((places := other.find(mine)) == len(other)).any():
+                raise InputError(f"{name} must have the same labels as observed.")
+            values = values.take(places, axis)
+    return values
+
+
+def _check_same_order(parts: list[Any]) -> None:
+    indexes = [
+        part.index
+        for part in parts
+        if library_of(part) == "pandas" and not is_frame(part) and hasattr(part, "index")
+    ]
+    for index in indexes[1:]:
+        if (
+            not index.equals(indexes[0])
+            and len(index) == len(indexes[0])
+            and index.isin(indexes[0]).all()
+        ):
+            raise InputError(
+                "These series have the same index in different orders, but entries are paired by "
+                "position. Take them from one frame, or sort each by its index."
+            )
+
+
+def _question_first_column(frame: Any) -> None:
+    """Whole-number ids, as `pivot` leaves them in a Polars frame, look just like data."""
+    if library_of(frame) == "polars" and frame.width > 1 and len(frame) > 4:
+        first = frame.to_series(0)
+        if first.dtype.is_integer() and not first.null_count() and first.n_unique() == len(first):
+            raise InputError(
+                f"The first column of observed, {first.name!r}, may hold ids. Cast it to String "
+                "if it labels the rows, or to Float64 if it is data."
+            )
 
 
 def read_frame(frame: Any, name: str) -> tuple[np.ndarray, Labels | None, Labels]:
@@ -131,7 +179,9 @@ def _polars_series(labels: Labels) -> Any:
 
     values = labels.values
     series = pl.Series(
-        str(labels.names[0] or "row"), values.tolist() if values.dtype == object else values
+        str(labels.names[0] or "row"),
+        values.tolist() if values.dtype == object else values,
+        strict=False,
     )
     return (
         series.dt.replace_time_zone("UTC").dt.convert_time_zone(labels.zone)

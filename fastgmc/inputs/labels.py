@@ -30,14 +30,19 @@ class Labels:
     def _position(self) -> dict[Hashable, int]:
         return {key: position for position, key in enumerate(_keys(self.values))}
 
-    def find(self, other: "Labels") -> np.ndarray:
-        """The position of each of `other`, or ``len(self)`` where it has none."""
+    def _comparable(self, other: "Labels") -> np.ndarray:
+        """The values of `other`, with ISO dates read as times if these labels are times."""
         values = other.values
         if self.values.dtype.kind == "M" and len(values):
             if values.dtype.kind == "M" and (self.zone is None) != (other.zone is None):
                 raise InputError("Times with a time zone cannot be matched with times without one.")
             if self.zone is None and all(isinstance(value, str) for value in values):
-                values = np.array([_parsed_time(value) for value in values], "datetime64[us]")
+                return np.array([_parsed_time(value) for value in values], "datetime64[us]")
+        return values
+
+    def find(self, other: "Labels") -> np.ndarray:
+        """The position of each of `other`, or ``len(self)`` where it has none."""
+        values = self._comparable(other)
         lookup, missing = self._position.get, len(self)
         return np.fromiter((lookup(key, missing) for key in _keys(values)), np.int32, len(values))
 
@@ -46,7 +51,7 @@ class Labels:
         if (
             isinstance(wanted, tuple)
             and isinstance(self.values[0], tuple)
-            and not isinstance(wanted[0], tuple)
+            and not all(isinstance(part, tuple) for part in wanted)
         ):
             return self.positions([wanted], name, strict)[0, ...]
         codes, distinct = factorize(wanted, name)
@@ -67,12 +72,23 @@ class Labels:
         if not new.any():
             return self, found
         found[new] = len(self) + np.arange(np.count_nonzero(new))
-        parts = [self.values, other.values[new]]
-        if parts[0].dtype.kind != parts[1].dtype.kind:
-            parts = [
-                objects(list(part) if part.dtype.kind in "mM" else part.tolist()) for part in parts
-            ]
-        return replace(self, values=np.concatenate(parts), index=None), found
+        old, added = self.values, self._comparable(other)[new]
+        kinds, depth = {old.dtype.kind, added.dtype.kind}, len(self.names)
+        if (
+            (len(kinds) > 1 and kinds & set("mM"))
+            or (added != added).any()
+            or (depth > 1 and any(not isinstance(x, tuple) or len(x) != depth for x in added))
+        ):
+            raise InputError(
+                f"Labels like {other.example(int(new.argmax()))!r} cannot join labels like "
+                f"{self.example()!r}. Are rows and columns, or their graphs, swapped?"
+            )
+        if len(kinds) == 1:
+            return replace(self, values=np.concatenate([old, added]), index=None), found
+        items = old.tolist() + added.tolist()
+        if kinds <= set("iuf") and all(item % 1 == 0 for item in items):
+            items = list(map(int, items))
+        return replace(self, values=_from_objects(items).values, index=None), found
 
     def example(self, position: int = 0) -> Any:
         value = self.values[position]
@@ -94,6 +110,10 @@ def objects(items: list[Any]) -> np.ndarray:
 def factorize(data: Any, name: str) -> tuple[np.ndarray, Labels]:
     """Each item's position, in the shape of `data`, and the labels, sorted if they can be."""
     library = library_of(data)
+    if library and hasattr(data, "columns"):
+        raise InputError(f'{name} must be one column, such as df["user"], not a frame.')
+    if np.ma.is_masked(data):
+        raise _missing(name)
     if library == "pandas" and getattr(data, "ndim", 0) == 1:
         import pandas as pd
 
@@ -101,7 +121,7 @@ def factorize(data: Any, name: str) -> tuple[np.ndarray, Labels]:
         if len(codes) and codes.min() < 0:
             raise _missing(name)
         labels = replace(from_index(pd.Index(distinct)), index=None, names=_names(data))
-    elif library == "polars":
+    elif library == "polars" and len(data):
         import polars as pl
 
         if data.null_count():
@@ -134,7 +154,7 @@ def from_index(index: Any) -> Labels:
     zone = getattr(plain, "tz", None)
     values = np.asarray(plain.tz_convert(None) if zone else plain)
     labels = (
-        Labels(values, zone=zone and str(zone))
+        Labels(values, zone=_zone_name(zone))
         if values.dtype != object
         else _from_objects(values.tolist())
     )
@@ -189,10 +209,19 @@ def _from_objects(items: list[Any]) -> Labels:
         return Labels(typed)
     if kinds and all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
         zone = getattr(items[0], "tzinfo", None)
-        return Labels(np.array([_as_datetime64(item) for item in items]), zone=zone and str(zone))
+        return Labels(np.array([_as_datetime64(item) for item in items]), zone=_zone_name(zone))
     if kinds and all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in kinds):
         return Labels(np.array([np.timedelta64(item) for item in items]))
     return Labels(objects(items))
+
+
+def _zone_name(zone: Any) -> str | None:
+    """dateutil's zones print as the path of their file, or as a call."""
+    if zone is None:
+        return None
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(datetime.timezone(offset))
+    return str(zone).rpartition("zoneinfo/")[2].removeprefix("tzfile('").removesuffix("')")
 
 
 def _as_datetime64(time: Any) -> np.datetime64:

@@ -25,7 +25,7 @@ def is_triplets(observed: Any) -> bool:
 def read_matrix(
     observed: Any,
     shape: Any = None,
-    missing_values: Any = None,
+    missing_values: tuple[float, ...] | None = None,
     graph_sizes: GraphSizes = (None, None),
     weights: Any = None,
     may_be_empty: bool = False,
@@ -166,13 +166,18 @@ def _stored_entries(matrix: Any) -> Triplets:
     return found.row, found.col, real_array(values, "observed")
 
 
-def _gaps(values: np.ndarray, missing_values: Any) -> np.ndarray:
+def read_markers(missing_values: Any) -> tuple[float, ...] | None:
+    if missing_values is None:
+        return None
+    markers = list(missing_values) if isinstance(missing_values, set) else missing_values
+    return tuple(real_array(markers, "missing_values").ravel().tolist())
+
+
+def _gaps(values: np.ndarray, markers: tuple[float, ...] | None) -> np.ndarray:
     gaps = np.isnan(values)
-    if missing_values is not None:
-        markers = list(missing_values) if isinstance(missing_values, set) else missing_values
-        # As Python numbers, markers are compared at the data's precision, so -99.9 finds its own.
-        for marker in real_array(markers, "missing_values").ravel().tolist():
-            gaps |= values == marker
+    # As Python numbers, markers are compared at the data's precision, so -99.9 finds its own.
+    for marker in markers or ():
+        gaps |= values == marker
     return gaps
 
 

@@ -9,8 +9,8 @@ from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import Graphs, check_graphs_fit
 from fastgmc.graphs.labelled import node_positions, read_nodes, renumbered
 from fastgmc.inputs.checks import one_of
-from fastgmc.inputs.frames import Axes, is_frame, strip_labels
-from fastgmc.inputs.matrix import check_size, is_triplets, read_matrix
+from fastgmc.inputs.frames import Axes, align_companion, strip_labels
+from fastgmc.inputs.matrix import check_size, is_triplets, read_markers, read_matrix
 from fastgmc.inputs.observations import (
     Observations,
     Range,
@@ -32,7 +32,7 @@ class Inputs:
     levels: np.ndarray | None = None
     """The values of a discrete scale."""
     validation: str | np.ndarray = "auto"
-    missing_values: Any = None
+    missing_values: tuple[float, ...] | None = None
 
 
 def read_inputs(
@@ -48,11 +48,9 @@ def read_inputs(
     validation: Any = "auto",
 ) -> Inputs:
     one_of(duplicates, "duplicates", ("mean", "last", "error"))
-    weights, validation = (
-        _aligned(x, observed, name)
-        for x, name in ((weights, "weights"), (validation, "validation"))
-    )
-    observed, axes = strip_labels(observed)
+    given_as, (observed, axes) = observed, strip_labels(observed)
+    weights = align_companion(weights, given_as, axes, "weights")
+    validation = align_companion(validation, given_as, axes, "validation")
     long = is_triplets(observed)
     if long and shape is not None and any(labels is not None for labels in axes.labels):
         raise InputError(
@@ -79,6 +77,7 @@ def read_inputs(
             if graph and by_position
             else None
         )
+    missing_values = read_markers(missing_values)
     data = read_matrix(observed, shape, missing_values, (sizes[0], sizes[1]), weights)
     bounds, levels = read_value_range(value_range, data.values), discrete_levels(data.values)
     data = sort_and_merge(data, duplicates, axes.values)
@@ -107,17 +106,3 @@ def read_inputs(
     check_graphs_fit((graphs[0], graphs[1]), data.shape)
     axes = replace(axes, labels=(all_labels[0], all_labels[1]))
     return Inputs(data, (graphs[0], graphs[1]), axes, bounds, levels, held, missing_values)
-
-
-def _aligned(companion: Any, observed: Any, name: str) -> Any:
-    """A frame of weights or marks, in the order of the frame that it goes with."""
-    if not is_frame(companion):
-        return companion
-    values, theirs = strip_labels(companion)
-    ours = strip_labels(observed)[1] if is_frame(observed) else Axes()
-    for axis, (mine, other) in enumerate(zip(ours.labels, theirs.labels, strict=True)):
-        if mine is not None and other is not None:
-            if ((places := other.find(mine)) == len(other)).any():
-                raise InputError(f"{name} must have the same labels as observed.")
-            values = values.take(places, axis)
-    return values

@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastgmc.inputs.observations import Observations, flat_positions
+from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.model import Model
+
+SAMPLE = 10_000
+LEEWAY = 5
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,15 @@ class WarmStart:
         seen = flat_positions(before.rows, before.cols, wider)
         fresh = seen[np.minimum(seen.searchsorted(now), len(seen) - 1)] != now
         return cls(replace(model, spread=None).taking(*places), calibration, fresh)
+
+    def if_useful(self, data: Observations, host: CpuBackend) -> "WarmStart | None":
+        """None if it is further from the values than their mean is, as after a change of units."""
+        sample = data.subset(np.arange(0, len(data), 1 + len(data) // SAMPLE))
+        latent = self.model.latent(host, sample.rows, sample.cols)
+        errors, deviations = (np.abs(sample.values - x) for x in (latent, sample.values.mean()))
+        # Under a link the latent values rightly stray beyond the observed ones.
+        return (
+            self
+            if errors.mean() <= (LEEWAY if self.model.link else 1) * deviations.mean()
+            else None
+        )

@@ -10,7 +10,14 @@ from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import read_graph
 from fastgmc.graphs.labelled import LabelledGraph, node_positions, read_nodes, renumbered
 from fastgmc.inputs.checks import library_of, on_host, real_array
-from fastgmc.inputs.frames import is_frame, read_frame, strip_labels
+from fastgmc.inputs.frames import (
+    Axes,
+    align_companion,
+    is_frame,
+    own_labels,
+    read_frame,
+    strip_labels,
+)
 from fastgmc.inputs.labels import Labels, factorize
 from fastgmc.inputs.matrix import check_size, is_triplets, read_matrix
 from fastgmc.inputs.observations import Observations, flat_positions, sort_and_merge
@@ -42,6 +49,9 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
         state.fit.model.taking(np.arange(shape[0]), np.arange(shape[1])),
         host_backend(state.n_threads),
     )
+    entries = added
+    if added.weights is not None:
+        added = replace(added, weights=added.weights / state.mean_weight)
     new_row, new_col = added.rows >= m, added.cols >= n
     with host.running():
         start = model = fold_rows(
@@ -59,7 +69,7 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
 
     axes = replace(inputs.axes, labels=(labels[0], labels[1]))
     inputs = replace(
-        inputs, data=_merged(before, added), graphs=(None, None), axes=axes, validation="auto"
+        inputs, data=_merged(before, entries), graphs=(None, None), axes=axes, validation="auto"
     )
     return replace(state, fit=replace(state.fit, model=model), inputs=inputs)
 
@@ -73,7 +83,11 @@ def _read_entries(
         return Observations(empty, empty, np.empty(0), (sizes[0], sizes[1]))
     markers = () if missing_values is None else missing_values
     if is_triplets(observed):
-        parts = list(observed)
+        if is_frame(weights):
+            raise InputError(
+                "With (rows, cols, values), fold_in takes one weight per entry, not a frame."
+            )
+        parts, weights = list(observed), align_companion(weights, observed, Axes(), "weights")
         for axis, known in enumerate(labels):
             if known is not None:
                 codes, distinct = factorize(parts[axis], f"observed[{axis}]")
@@ -89,6 +103,17 @@ def _read_entries(
         return sort_and_merge(raw, "mean")
 
     values, theirs = strip_labels(observed)
+    weights = align_companion(weights, observed, theirs, "weights")
+    if (
+        labels[0]
+        and library_of(observed) == "pandas"
+        and len(observed) != sizes[0]
+        and own_labels(observed, "observed") is None
+    ):
+        raise InputError(
+            "The index of observed merely counts from 0, so it is unclear whether these rows are "
+            "new. Give them their labels; to update known rows, name the index."
+        )
     raw = read_matrix(values, None, markers, weights=weights, may_be_empty=True)
     first = _block_position(raw.shape, (sizes[0], sizes[1])) if not any(labels) else (0, 0)
     index = []

@@ -150,9 +150,7 @@ def _update(
     start = (
         side.origin + side.scale * (side.design[cols] @ side.rows[row]) + model.col_offsets[cols]
     )
-    variance = noise(cols) / (
-        1 if added.weights is None else added.weights[entries] / added.weights.mean()
-    )
+    variance = noise(cols) / (1 if added.weights is None else added.weights[entries])
     regressors, move = design[cols], np.zeros(design.shape[1])
     for _ in range(LINK_STEPS if model.link else 1):
         shift = regressors @ move

@@ -22,6 +22,7 @@ class State:
     seed: int = 0
     n_threads: int | None = None
     priors: tuple[RowPrior, RowPrior] | None = None
+    mean_weight: float = 1.0
 
     def with_calibration(self) -> "State":
         if self.fit.calibration:
@@ -40,7 +41,11 @@ class State:
         with host_backend(self.n_threads).running():
             rows = learn_prior(model, data, graphs[0])
             cols = learn_prior(model.transposed(), data.transposed(), graphs[1])
-        return replace(state, priors=(rows, cols))
+        return replace(
+            state,
+            priors=(rows, cols),
+            mean_weight=1.0 if data.weights is None else float(data.weights.mean()),
+        )
 
     def require_values(self, purpose: str) -> None:
         values = self.inputs.data.values
