@@ -110,7 +110,8 @@ def search(
     """
     if unknown := set(options) - set(INPUT_OPTIONS):
         raise InputError(
-            f"tune takes no {sorted(unknown)}. Use split to choose what is held out, and {INPUT_OPTIONS} for the input."
+            f"tune takes no {sorted(unknown)}. Use split to choose what is held out, "
+            f"and {INPUT_OPTIONS} for the input."
         )
     candidates = _candidates(
         list(method) if isinstance(method, list | tuple) else [method], grid or {}

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import Graphs, check_graphs_fit
 from fastgmc.graphs.labelled import node_positions, read_nodes, renumbered
 from fastgmc.inputs.checks import one_of
 from fastgmc.inputs.frames import Axes, align_companion, strip_labels
+from fastgmc.inputs.labels import Labels
 from fastgmc.inputs.matrix import check_size, is_triplets, read_markers, read_matrix
 from fastgmc.inputs.observations import (
     Observations,
@@ -52,57 +54,65 @@ def read_inputs(
     weights = align_companion(weights, given_as, axes, "weights")
     validation = align_companion(validation, given_as, axes, "validation")
     long = is_triplets(observed)
-    if long and shape is not None and any(labels is not None for labels in axes.labels):
+    if long and shape is not None and axes.library:
         raise InputError(
             "shape is for positions, but series carry labels. Leave shape out, or pass "
             "positions as arrays, with .to_numpy()."
         )
-
-    given = [
-        None if graph is None else read_nodes(graph, name)
-        for graph, name in zip((row_graph, col_graph), GRAPH_NAMES, strict=True)
-    ]
-    sizes: list[int | None] = []
-    for graph, labels, name in zip(given, axes.labels, GRAPH_NAMES, strict=True):
-        by_position = graph is not None and graph[1] is None
-        if long and by_position and labels is not None:
-            raise InputError(
-                f"{name} has no labels but observed has, so its nodes' order would be a guess. "
-                "Build it with fastgmc.graphs.from_edges, or from a frame indexed by the labels."
-            )
-        sizes.append(
-            len(labels)
-            if labels is not None
-            else graph[0].shape[0]
-            if graph and by_position
-            else None
+    sides = [
+        _Side(name, labels, *((None, None) if graph is None else read_nodes(graph, name)))
+        for name, labels, graph in zip(
+            GRAPH_NAMES, axes.labels, (row_graph, col_graph), strict=True
         )
-    missing_values = read_markers(missing_values)
-    data = read_matrix(observed, shape, missing_values, (sizes[0], sizes[1]), weights)
+    ]
+
+    markers, sizes = read_markers(missing_values), (sides[0].size(long), sides[1].size(long))
+    data = read_matrix(observed, shape, markers, sizes, weights)
     bounds, levels = read_value_range(value_range, data.values), discrete_levels(data.values)
     data = sort_and_merge(data, duplicates, axes.values)
     held = read_validation(validation, observed, data)
 
-    all_labels, grown, graphs = (
-        list(axes.labels),
-        list(data.shape),
-        [graph and graph[0] for graph in given],
+    m, n = (
+        side.align(size, long and shape is None)
+        for side, size in zip(sides, data.shape, strict=True)
     )
-    for axis, (graph, name) in enumerate(zip(given, GRAPH_NAMES, strict=True)):
-        if graph and graph[1] is not None:
-            all_labels[axis], places = node_positions(graph[1], all_labels[axis], name)
-            grown[axis] = max(grown[axis], int(places.max()) + 1)
-            if (
-                all_labels[axis] is None
-                and grown[axis] > data.shape[axis]
-                and (shape is not None or not long)
-            ):
-                raise InputError(
-                    f"{name} has the node {places.max()}, but observed has shape {data.shape}."
-                )
-            check_size((grown[0], grown[1]))
-            graphs[axis] = renumbered(graph[0], places, grown[axis])
-    data = replace(data, shape=(grown[0], grown[1]))
-    check_graphs_fit((graphs[0], graphs[1]), data.shape)
-    axes = replace(axes, labels=(all_labels[0], all_labels[1]))
-    return Inputs(data, (graphs[0], graphs[1]), axes, bounds, levels, held, missing_values)
+    graphs = sides[0].graph, sides[1].graph
+    check_graphs_fit(graphs, (m, n))
+    axes = replace(axes, labels=(sides[0].labels, sides[1].labels))
+    return Inputs(replace(data, shape=(m, n)), graphs, axes, bounds, levels, held, markers)
+
+
+@dataclass
+class _Side:
+    """The rows or the columns: their labels, their graph, and its nodes' labels."""
+
+    name: str
+    labels: Labels | None
+    graph: sparse.csr_array | None
+    nodes: Labels | None
+
+    def size(self, long: bool) -> int | None:
+        """As far as it is known without looking at the entries."""
+        if self.graph is None or self.nodes is not None:
+            return None if self.labels is None else len(self.labels)
+        if long and self.labels is not None:
+            raise InputError(
+                f"{self.name} has no labels but observed has, so its order would be a guess. "
+                "Build it with fastgmc.graphs.from_edges, or from a frame indexed by the labels."
+            )
+        return self.graph.shape[0]
+
+    def align(self, size: int, open_ended: bool) -> int:
+        """Renumber a labelled graph to match the matrix, and return the new size."""
+        if self.graph is None or self.nodes is None:
+            return size
+        self.labels, places = node_positions(self.nodes, self.labels, self.name)
+        last = int(places.max())
+        if last >= size and self.labels is None and not open_ended:
+            raise InputError(
+                f"{self.name} has the node {last}, but the last position is {size - 1}."
+            )
+        size = max(size, last + 1)
+        check_size((size, 1))
+        self.graph = renumbered(self.graph, places, size)
+        return size

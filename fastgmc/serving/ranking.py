@@ -27,12 +27,11 @@ def top_columns(
     backend = CpuBackend("cython", np.float32, host.team)
     # Float32 finds the shortlist, once the factors are at a scale that it can hold.
     offsets = model.col_offsets[candidates] - model.col_offsets[0]
-    scale = (
-        max(np.abs(offsets).max(initial=0), np.abs(model.left).max() * np.abs(model.right).max())
-        or 1.0
+    reach, size = (np.abs(factor).max() or 1e-300 for factor in (model.left, model.right))
+    scale = max(np.abs(offsets).max(initial=0), reach * size, 1e-300)
+    right = np.vstack(
+        [model.right[candidates].T * reach / scale, offsets / scale], dtype=np.float32
     )
-    reach = np.abs(model.right).max() or 1.0
-    right = np.vstack([model.right[candidates].T / reach, offsets / scale], dtype=np.float32)
     columns, scores = np.zeros((len(rows), k), np.int32), np.full((len(rows), k), np.nan)
     width = min(k + SHORTLIST * bool(model.link), len(candidates))
     step = int(np.clip(BLOCK // max(1, len(candidates)), 1, MAX_ROWS))
@@ -40,7 +39,7 @@ def top_columns(
 
     def rank(first: int) -> None:
         block = rows[first : first + step]
-        left = np.column_stack([model.left[block] * reach / scale, np.ones(len(block))])
+        left = np.column_stack([model.left[block] / reach, np.ones(len(block))])
         shortlist = np.empty((len(block), width), np.int32)
         rough = (sign * left).astype(np.float32) @ right
         backend.compiled.largest_in_rows(rough, starts[first:], places, shortlist)

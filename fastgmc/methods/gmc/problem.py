@@ -1,0 +1,172 @@
+"""One GMC problem, ready to be solved with any weights on any of its entries."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from math import inf, sqrt
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.errors import InputError
+from fastgmc.graphs.smoothing import fill_unknown_nodes
+from fastgmc.graphs.spectral import laplacian_of
+from fastgmc.inputs.observations import Observations
+from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.methods.climb import Choice
+from fastgmc.methods.gmc.admm import Admm
+from fastgmc.methods.gmc.options import GMC
+from fastgmc.methods.job import Fit, Job, Stream, root_mean_square
+from fastgmc.methods.model import Model
+from fastgmc.methods.standard import Baseline, fit_baseline, graphs_in_use
+
+DENSE_ARRAYS = 18
+
+
+@dataclass(frozen=True)
+class Trial:
+    fit: Fit
+    solver: Admm
+    error: float
+
+
+class Problem:
+    """Translates between the caller's matrix and the scaled, wide one that ADMM sees."""
+
+    def __init__(self, job: Job, options: GMC) -> None:
+        if not isinstance(job.backend, CpuBackend):
+            raise InputError('GMC runs on the CPU only. Use backend="auto", or method="sgmc".')
+        self.job, self.backend, self.options = job, job.backend, options
+        m, n = job.data.shape
+        self.backend.require_memory(
+            DENSE_ARRAYS * m * n * self.backend.dtype.itemsize,
+            f"GMC, which holds dense {m:,} x {n:,} arrays. "
+            'method="auto" and "sgmc" need memory only for the observed entries',
+        )
+        self.graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
+        self.order = slice(None, None, -1 if m > n else 1)
+        self._baselines: dict[tuple[int, bool], Baseline] = {}
+        self._ceilings: dict[bool, float] = {}
+
+    def settle(self, choice: Choice) -> GMC:
+        options = self.options
+        offsets = options.standardize and (
+            choice["offsets"] if options.offsets is None else options.offsets
+        )
+        nuclear = options.nuclear
+        if nuclear is None:
+            nuclear = choice["noise"] * choice["nuclear"] * self._ceiling(offsets)
+        return replace(options, nuclear=nuclear, dirichlet=self._dirichlet(choice), offsets=offsets)
+
+    def solve(
+        self,
+        method: GMC,
+        data: Observations,
+        held: Observations | None = None,
+        start: Trial | None = None,
+    ) -> Trial:
+        job, baseline = self.job, self._baseline(data, bool(method.offsets))
+        solver = self._solver(method, data, baseline, start)
+
+        # Unstandardised values are scaled too, to suit float32; that changes the weights alike.
+        unit = 1.0 if method.standardize else baseline.spread
+        share = data.density if method.standardize else 1.0
+        rows, cols = (share * weight for weight in method.dirichlet[self.order])
+        iterates = solver.iterate((method.nuclear or 0) / unit, (rows, cols))
+        history, error, converged = job.monitor.start_run(), inf, False
+        factors = [np.zeros((size, 0)) for size in solver.y.shape]
+        for count, iterate in enumerate(islice(iterates, method.max_iter), start=1):
+            factors = [iterate.left, iterate.right]
+            if held:
+                left, right = (self.backend.adopt(factor) for factor in factors[self.order])
+                estimate = baseline.spread * self.backend.sampled_product(
+                    held.rows, held.cols, left, right
+                ).astype(float)
+                estimate = (estimate + baseline.at(held)).clip(*job.value_range)
+                error = root_mean_square(held.weighted(estimate - held.values, 0.5))
+            job.monitor.record(
+                count, iterate.objective * unit * unit, error if held else None, iterate.rho
+            )
+            converged = iterate.residual <= method.tol
+            if converged or job.monitor.stopped:
+                break
+        model = self._model(method, data, baseline, factors[self.order])
+        return Trial(Fit(model, method, tuple(history), len(history), converged), solver, error)
+
+    def _solver(
+        self, method: GMC, data: Observations, baseline: Baseline, start: Trial | None
+    ) -> Admm:
+        job = self.job
+        observed = data.coo((data.values - baseline.at(data)) / baseline.spread)
+        observed = observed if self.order.step == 1 else observed.T
+        weights = (
+            data.weighted(np.ones(len(data)))
+            if method.standardize or data.weights is None
+            else data.weights
+        )
+        if start and start.fit.method.offsets == method.offsets:
+            solver = start.solver.fork()
+            solver.observe(observed, weights)
+        else:
+            laplacians = [
+                sparse.csr_array((size, size)) if graph is None else laplacian_of(graph)
+                for graph, size in zip(self.graphs, data.shape, strict=True)
+            ][self.order]
+            solver = Admm(
+                self.backend,
+                observed,
+                weights,
+                (laplacians[0], laplacians[1]),
+                job.rng(Stream.ROW_BASIS),
+            )
+            if job.warm:
+                u, s, v = job.warm.model.singular_triplets(
+                    baseline.row_offsets, baseline.col_offsets, baseline.spread
+                )
+                left, right = (u * s, v)[self.order]
+                solver.y[:] = left @ right.T
+        return solver
+
+    def _model(
+        self, method: GMC, data: Observations, baseline: Baseline, factors: list[np.ndarray]
+    ) -> Model:
+        host = self.job.host
+        for axis, factor in enumerate(factors):
+            factor = host.array(factor) if factor.size else host.zeros(len(factor), 1)
+            if method.standardize:
+                factor = fill_unknown_nodes(host, self.graphs[axis], factor, data.counts(axis) > 0)
+            factors[axis] = factor * sqrt(baseline.spread)
+        return Model(baseline.row_offsets, baseline.col_offsets, factors[0], factors[1])
+
+    def _dirichlet(self, choice: Choice) -> tuple[float, ...]:
+        weights = []
+        for axis, graph in enumerate(self.graphs):
+            if graph is None:
+                weights.append(0.0)
+            elif self.options.dirichlet:
+                weights.append(self.options.dirichlet[axis])
+            else:
+                unit = self.job.data.density * graph.shape[0] / graph.sum()
+                weight = choice[("rows", "cols")[axis]] * choice["noise"]
+                weights.append(weight if self.options.standardize else weight * unit)
+        return tuple(weights)
+
+    def _baseline(self, data: Observations, offsets: bool) -> Baseline:
+        if not self.options.standardize:
+            scale = root_mean_square(data.values) or 1.0
+            return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), scale)
+        if (len(data), offsets) not in self._baselines:
+            self._baselines[len(data), offsets] = fit_baseline(self.job, data, self.graphs, offsets)
+        return self._baselines[len(data), offsets]
+
+    def _ceiling(self, offsets: bool) -> float:
+        """The observed matrix's largest singular value, roughly, in the units of `nuclear`."""
+        if offsets not in self._ceilings:
+            data = self.job.data
+            baseline = self._baseline(data, offsets)
+            matrix = data.csr(data.weighted((data.values - baseline.at(data)) / baseline.spread))
+            vector = self.job.rng(Stream.COL_BASIS).standard_normal(data.shape[1])
+            for _ in range(20):
+                vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
+            largest = sqrt(np.linalg.norm(vector)) or 1.0
+            self._ceilings[offsets] = largest * (1 if self.options.standardize else baseline.spread)
+        return self._ceilings[offsets]
