@@ -188,6 +188,10 @@ cdef inline double sweep_unrolled(Sweep s, Task task, Py_ssize_t depth) noexcept
         return sweep(s, task, 2, True)
     if depth == 4:
         return sweep(s, task, 4, True)
+    if depth == 7:  # 100 and 200 columns are common choices too
+        return sweep(s, task, 7, True)
+    if depth == 13:
+        return sweep(s, task, 13, True)
     if depth == 8:
         return sweep(s, task, 8, True)
     if depth == 16:

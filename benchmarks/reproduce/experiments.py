@@ -21,7 +21,8 @@ OBSERVED, WRONG_EDGES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4), (0, 0.1, 0.2, 0.
 GMC_VARIANTS = {"low rank": GMC(use_graphs=False), "graphs": GMC(nuclear=0), "both": GMC()}
 
 # Where the paper's size would take over 15 minutes on two cores.
-LOWERED = {"ml1m": 1000}
+# Where Q is not trained, a cut column basis could not even hold the films' means.
+LOWERED = {("ml1m", "dmf"): (1000, 1000), ("ml1m", "sgmc"): (300, 3706)}
 SWEEP_RESOLUTION = 200
 STALLS_FROM_PROJECTION = ("ml100k", "ml1m", "synthetic_ml100k")
 SMALL = 200  # data sets or resolutions up to this size are cheap enough to try both starts
@@ -93,7 +94,8 @@ def settings(name: str, method: str, at_most: int | None = None) -> SGMC:
 
 def _table(sources: Sources, name: str, method: str, seed: int):
     data = sources.load(name, seed) if seed else sources.load(name)
-    options = settings(name, method, LOWERED.get(name))
+    options = settings(name, method)
+    options = replace(options, resolution=LOWERED.get((name, method), options.resolution))
     starts = ["identity"] if name in STALLS_FROM_PROJECTION else ["projection"]
     if min(max(data.shape), max(options.resolution)) <= SMALL:
         starts = ["identity", "projection"]

@@ -76,13 +76,15 @@ def portrait(data: Dataset) -> Figure:
     matrix, spectrum, *graphs = figure.subplots(1, 4)
     figure.colorbar(matrix.imshow(data.truth, aspect="auto"))
     matrix.set_title("The full matrix")
-    spectrum.semilogy(np.linalg.svd(data.truth, compute_uv=False), ".", markersize=3)
-    spectrum.set_title("Singular values")
+    rank = np.linalg.matrix_rank(data.truth)
+    spectrum.semilogy(np.linalg.svd(data.truth, compute_uv=False)[:rank], ".", markersize=4)
+    spectrum.set_title(f"Singular values: rank {rank}")
     for axes, graph, title in zip(
         graphs, (data.row_graph, data.col_graph), ("User", "Item"), strict=True
     ):
         axes.spy(graph, markersize=100 / graph.shape[0], markeredgewidth=0.3)
         axes.xaxis.tick_bottom()
+        axes.locator_params(nbins=4)
         axes.set_title(f"{title} graph")
     return figure
 

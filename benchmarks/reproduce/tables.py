@@ -33,7 +33,10 @@ def write(results: dict[tuple, float], page: Path) -> None:
                 continue
             ours = float(np.mean(runs))
             limit = 1.5 * paper if name.startswith("synthetic") else paper + 0.005
-            label = method.upper() + (f", resolution {LOWERED[name]}" if name in LOWERED else "")
+            lowered = LOWERED.get((name, method))
+            label = method.upper() + (
+                f", lowered to {lowered[0]} x {lowered[1]}" if lowered else ""
+            )
             cells = (
                 table,
                 title,

@@ -131,7 +131,7 @@ class CpuEntries:
             loss, *grads = self._in_two_passes(left, right)
         else:
             loss, *grads = self._in_one_pass(left, right, weights)
-        grads = [np.ascontiguousarray(grad[:, :width]) for grad in grads]
+        grads = [grad if grad.shape[1] == width else self._resized(grad, width) for grad in grads]
         return loss, grads[self.flipped], grads[not self.flipped]
 
     def _in_one_pass(
@@ -210,11 +210,15 @@ class CpuEntries:
         aligned = not backend.compiled.bytes_to_alignment(factor)
         if aligned and not padding and factor.flags.c_contiguous:
             return factor
-        padded = backend.empty(len(factor), width + padding)
+        return self._resized(factor, width + padding)
+
+    def _resized(self, factor: np.ndarray, width: int) -> np.ndarray:
+        backend, kept = self.backend, min(width, factor.shape[1])
+        out = backend.empty(len(factor), width)
 
         def copy(rows: slice) -> None:
-            padded[rows, :width] = factor[rows]
-            padded[rows, width:] = 0
+            out[rows, :kept] = factor[rows, :kept]
+            out[rows, kept:] = 0
 
-        backend.team.map(copy, backend.split(len(factor), factor.size))
-        return padded
+        backend.team.map(copy, backend.split(len(factor), 4 * factor.size))
+        return out
