@@ -11,9 +11,17 @@ NAMES = "synthetic_netflix flixster douban yahoo_music ml100k ml1m filmtrust dav
 
 
 def cell(name: str, method: str) -> str:
-    data, start = load(name), time.perf_counter()
-    errors = [data.rmse(data.complete(method=method, random_state=seed)) for seed in range(3)]
-    return f"{np.mean(errors):.4g} ({(time.perf_counter() - start) / 3:.2g} s)"
+    """RMSE, seconds to fit, and the share of test entries within their 90% interval."""
+    data, results = load(name), []
+    for seed in range(3):
+        start = time.perf_counter()
+        fit = data.complete(method=method, random_state=seed, progress=False)
+        seconds = time.perf_counter() - start
+        low, high = fit.predict_interval(*data.test[:2])
+        results.append(
+            (data.rmse(fit), seconds, np.mean((low <= data.test[2]) & (data.test[2] <= high)))
+        )
+    return "{:.4g}, {:.1f} s, {:.0%}".format(*np.mean(results, axis=0))
 
 
 if __name__ == "__main__":

@@ -146,11 +146,24 @@ def test_log_determinants(build, rng):
     )
 
 
+def test_the_strongest_graph_leaves_the_features_precision_positive(rng):
+    backend, points = CpuBackend("cython", "float32", Team(1)), rng.random((3000, 3))
+    graph = structure.GraphPrior(backend.dtype, graphs.knn(points), 3000, rng)
+    features = structure.Features(backend, np.column_stack([np.ones(3000), points]), graph)
+    assert abs(features.rough_gram[0, 0]) * np.exp(structure.LOG_STRENGTHS[-1]) < 1e-3
+
+
 def test_neighbours_never_share_a_colour(rng):
     graph = sparse.csr_array(random_graph(60, rng, 0.2))
     colours = structure.GraphPrior(np.dtype(float), graph, 60, rng).colours
     i, j = graph.nonzero()
     assert (colours[i] != colours[j]).all()
+
+
+def test_truncation_copes_with_blocks_that_repeat(rng):
+    left, right = (np.tile(rng.standard_normal((size, 5), np.float32), 12) for size in (900, 700))
+    short = truncated(CpuBackend("cython", "float32", Team(1)), left, right, 45)
+    np.testing.assert_allclose(short[0] @ short[1].T, left @ right.T, atol=1e-3)
 
 
 def test_truncation_is_the_best_of_its_rank(rng):

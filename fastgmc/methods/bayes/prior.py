@@ -56,17 +56,16 @@ class Weights:
         self, features: Features, factors: np.ndarray, rng: np.random.Generator
     ) -> None:
         size = len(self.precision)
-        strength = np.zeros(factors.shape[1], factors.dtype)
-        weighted = factors
-        if features.graph.laplacian:
-            strength[:size] = np.exp(self.log_strength)
-            weighted = factors + strength * features.graph.laplacian(factors)
+        strength = np.exp(self.log_strength)
+        pull = (features.matrix.T @ factors)[:, :size].astype(float, order="C")
+        if features.rough is not None:
+            pull += strength * (features.rough.T @ factors)[:, :size]
         features.graph.backend.compiled.draw_coefficients(
             features.gram,
             features.rough_gram,
-            strength[:size].astype(float),
+            strength,
             np.repeat(self.group_precision / self.precision, features.group_sizes, axis=0),
-            (features.matrix.T @ weighted)[:, :size].astype(float, order="C"),
+            pull,
             rng.standard_normal(self.coefficients.shape) / np.sqrt(self.precision),
             RELAXATION,
             self.coefficients,

@@ -23,9 +23,10 @@ RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
 DETECTABLE = 1.4  # spare components settle near 1; if even the weakest is above, there are more
 EXACT = 1e4  # a noise precision at which nothing is left to explain
 ROUND = 10  # sweeps between checks of the burn-in
-SETTLED = 1.05  # the most that the noise precision may rise in a round, once burnt in
+# The most that the noise precision may rise in a round once burnt in, and the pilot's samples.
+# Where sweeps are dear, there are entries enough to judge by, and the time goes to sampling.
+SETTLED, PILOT_SAMPLES = {False: 1.05, True: 1.2}, {False: 20, True: 10}
 MIN_BURN_IN, MAX_BURN_IN = 30, 400
-PILOT_SAMPLES = 20
 # Multiply-adds, in sweeps: about 8 s on two cores, and the most for a single sweep.
 WORK_BUDGET, MAX_SWEEP_WORK = 5e11, 5e10
 MIN_SAMPLES, MAX_SAMPLES = 50, 400
@@ -171,7 +172,7 @@ class BayesSolver:
         before, earliest = 0.0, 2 * ROUND if self.job.warm and not grow else MIN_BURN_IN
         while not self.job.monitor.stopped:
             precision = self._sweeps(chain, ROUND)
-            settled, before = precision < SETTLED * before, precision
+            settled, before = precision < SETTLED[self._is_dear(chain)] * before, precision
             if chain.sweeps < earliest:
                 continue
             wider = min(next((rank for rank in RANKS if rank > chain.rank), 0), *chain.data.shape)
@@ -211,11 +212,14 @@ class BayesSolver:
         return summary.model(self.mean, self.spread)
 
     def _trial(self, chain: Chain, method: Bayes, held: Observations) -> Pilot:
-        model = self._sample(chain, PILOT_SAMPLES)
+        model = self._sample(chain, PILOT_SAMPLES[self._is_dear(chain)])
         errors = self.job.errors(model, held)
         calibration = Calibration.from_errors(model, held, errors, self.job.host)
         fit = Fit(model, method, tuple(self.history), chain.sweeps, False, calibration)
         return Pilot(fit, errors)
+
+    def _is_dear(self, chain: Chain) -> bool:
+        return self._work(chain.rank) * MAX_SAMPLES > 1.5 * WORK_BUDGET
 
     def _work(self, rank: int) -> float:
         data, size = self.job.data, max(rank + 1, 8)

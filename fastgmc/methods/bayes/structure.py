@@ -26,11 +26,11 @@ class GraphPrior:
     ) -> None:
         # One thread, as the team is busy drawing the other side while this prior is drawn.
         backend = self.backend = CpuBackend("cython", dtype, Team(1))
-        self.laplacian = self.band = None
+        self.matrix = self.laplacian = self.band = None
         self.edges = backend.sparse(sparse.csr_array((size, size)) if graph is None else graph).csr
         self.colours = np.zeros(size, np.int32)
         if graph is not None:
-            laplacian = laplacian_of(graph)
+            laplacian = self.matrix = laplacian_of(graph)
             self.laplacian, self.band = backend.sparse(laplacian), narrow_band(laplacian)
             self._table = cache(
                 partial(log_determinants, host_backend(1), laplacian, np.exp(LOG_STRENGTHS), rng)
@@ -54,10 +54,14 @@ class Features:
     def __init__(self, backend: CpuBackend, matrix: np.ndarray, graph: GraphPrior) -> None:
         self.matrix, self.graph = backend.array(matrix), graph
         self.size, count = matrix.shape
-        self.gram = backend.gram(self.matrix, self.matrix).astype(float)
-        self.rough_gram = np.zeros_like(self.gram)
-        if graph.laplacian:
-            self.rough_gram += backend.gram(self.matrix, graph.laplacian(self.matrix))
+        # In float64, or a strong graph would turn rounding into a negative precision.
+        host = CpuBackend("cython", np.float64, backend.team)
+        exact = host.adopt(self.matrix)
+        self.gram, self.rough_gram = host.gram(exact, exact), np.zeros((count, count))
+        self.rough = None
+        if graph.matrix is not None:
+            rough = host.sparse(graph.matrix)(exact)
+            self.rough, self.rough_gram = backend.array(rough), host.gram(exact, rough)
         self.group_starts = [start for start in GROUP_STARTS if start < count]
         self.group_sizes = np.diff([*self.group_starts, count])
         self.membership = np.repeat(np.eye(len(self.group_sizes)), self.group_sizes, axis=0)

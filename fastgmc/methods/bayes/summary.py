@@ -110,15 +110,17 @@ def truncated(
     """Factors of the best approximation of ``left @ right.T`` of at most this rank."""
     if left.shape[1] <= rank:
         return [left, right]
-    grams = [backend.gram(factor, factor).astype(float) for factor in (left, right)]
-    # The product's leading row space is that of `right @ w`, for the leading w of this pencil.
-    ridge = 1e-6 * np.diag(grams[1].diagonal() + 1e-30)
-    lower = linalg.cholesky(grams[1] + ridge, lower=True)
-    values, vectors = linalg.eigh(lower.T @ grams[0] @ lower, driver="evd")
-    balance, vectors = np.maximum(values[::-1][:rank], 1e-30) ** 0.25, vectors[:, ::-1][:, :rank]
-    to_left = lower @ vectors / balance
-    to_right = linalg.solve_triangular(lower, vectors, lower=True, trans="T") * balance
+    # Successive blocks are nearly parallel, which float32 Gram matrices could not resolve.
+    host = CpuBackend("cython", np.float64, backend.team)
+    left, right = host.adopt(left), host.adopt(right)
+    squares, axes = linalg.eigh(host.gram(right, right), driver="evd")
+    lengths = np.sqrt(np.maximum(squares, 1e-13 * squares[-1] + 1e-300))
+    # ``right @ axes / lengths`` is orthonormal, so the rest of the product decides what to keep.
+    root = axes * lengths
+    values, vectors = linalg.eigh(root.T @ host.gram(left, left) @ root, driver="evd")
+    balance = np.maximum(values[::-1][:rank], 1e-60) ** 0.25
+    vectors = vectors[:, ::-1][:, :rank]
     return [
-        backend.matmul(left, backend.array(to_left)),
-        backend.matmul(right, backend.array(to_right)),
+        backend.adopt(host.matmul(left, root @ vectors / balance)),
+        backend.adopt(host.matmul(right, axes / lengths @ vectors * balance)),
     ]
