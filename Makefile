@@ -4,6 +4,7 @@ BIN = $(VENV)/bin
 DATA ?= $(FASTGMC_DATA)
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard src_ext/*)
 export FASTGMC_DATA := $(DATA)
+export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint docs bench peers reproduce gpu
 
