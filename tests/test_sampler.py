@@ -164,6 +164,7 @@ def test_truncation_copes_with_blocks_that_repeat(rng):
     left, right = (np.tile(rng.standard_normal((size, 5), np.float32), 12) for size in (900, 700))
     short = truncated(CpuBackend("cython", "float32", Team(1)), left, right, 45)
     np.testing.assert_allclose(short[0] @ short[1].T, left @ right.T, atol=1e-3)
+    assert short[0].shape[1] == 5
 
 
 def test_truncation_is_the_best_of_its_rank(rng):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
 
-from fastgmc.methods.bayes.prior import DEVIATION_SCALE, MAX_PRECISION, Weights, log_prior
+from fastgmc.methods.bayes.prior import MAX_PRECISION, Weights, log_prior
 from fastgmc.methods.bayes.structure import LOG_STRENGTHS, Features
 
 CANDIDATES = 6
@@ -46,8 +46,8 @@ def rescale(
     parts /= deviations[:, None]
 
     curvature = (parts * focus.curvature) @ parts.T
-    curvature += np.diag(1e-9 * curvature.diagonal() + DEVIATION_SCALE**-2)
-    pull = parts @ focus.slope - deviations / DEVIATION_SCALE**2
+    curvature += np.diag(1e-9 * curvature.diagonal() + features.deviation_scale**-2)
+    pull = parts @ focus.slope - deviations / features.deviation_scale**2
     moves = np.linalg.solve(
         curvature, pull + np.linalg.cholesky(curvature) @ rng.standard_normal(len(pull))
     )
@@ -77,7 +77,10 @@ def redraw(
     lattice = current + np.outer(np.arange(CANDIDATES) - rng.integers(CANDIDATES), step)
     lattice = lattice[(LOG_STRENGTHS[0] <= lattice[:, 1]) & (lattice[:, 1] <= LOG_STRENGTHS[-1])]
     precisions, strengths = np.exp(lattice.T)
-    scores = log_prior(precisions) + features.graph.log_determinant(lattice[:, 1]) / 2
+    scores = (
+        log_prior(precisions, features.deviation_scale)
+        + features.graph.log_determinant(lattice[:, 1]) / 2
+    )
     solved = []
     for k, (precision, strength) in enumerate(zip(precisions, strengths, strict=True)):
         factor = band.cholesky(strength, 1 + curvature / precision)

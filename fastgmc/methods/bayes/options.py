@@ -20,7 +20,7 @@ class Bayes:
     rank : int, optional
         The most components, besides row and column offsets. Those not needed fade away.
     n_samples : int, optional
-        Samples kept, after burn-in. More cost time, and never accuracy.
+        Samples kept, after burn-in.
     burn_in : int, optional
         Sweeps dropped at the start. Unset, until the noise level has settled.
     likelihood : "normal", "ordinal" or "censored", optional

@@ -13,7 +13,6 @@ import numpy as np
 
 from fastgmc.methods.bayes.structure import LOG_STRENGTHS, Features
 
-DEVIATION_SCALE = 1.0  # of the half-normal priors
 MAX_PRECISION = 1e12
 RELAXATION = 0.8  # of the coefficients' draws
 LATTICE = 16  # values of g among which each draw chooses
@@ -83,7 +82,9 @@ class Weights:
         shapes = np.broadcast_to(features.group_sizes[:, None] / 2, halves.shape)
         proposed = rng.standard_gamma(shapes) / (halves + 1 / MAX_PRECISION)
         self.group_precision = np.where(
-            _accepted(self.group_precision, proposed, rng), proposed, self.group_precision
+            _accepted(self.group_precision, proposed, features.deviation_scale, rng),
+            proposed,
+            self.group_precision,
         )
 
         shape, log_strength = features.size / 2, self.log_strength
@@ -94,7 +95,7 @@ class Weights:
             log_strength = self._propose_strength(features, rate, energy, rng)
             rate = rate + np.exp(log_strength) * energy
         proposed = rng.standard_gamma(shape, size) / rate
-        accepted = _accepted(self.precision, proposed, rng)
+        accepted = _accepted(self.precision, proposed, features.deviation_scale, rng)
         self.precision = np.where(accepted, proposed, self.precision)
         self.log_strength = np.where(accepted, log_strength, self.log_strength)
 
@@ -115,11 +116,15 @@ class Weights:
         return candidates[chosen, np.arange(len(chosen))]
 
 
-def log_prior(precision: np.ndarray) -> np.ndarray:
-    """The density of a log precision whose standard deviation is half-normal."""
-    return -0.5 * (np.log(precision) + 1 / (precision * DEVIATION_SCALE**2))
+def log_prior(precision: np.ndarray, scale: float) -> np.ndarray:
+    """The density of a log precision whose standard deviation is half-normal with this scale."""
+    return -0.5 * (np.log(precision) + 1 / (precision * scale**2))
 
 
-def _accepted(current: np.ndarray, proposed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _accepted(
+    current: np.ndarray, proposed: np.ndarray, scale: float, rng: np.random.Generator
+) -> np.ndarray:
     """Metropolis for precisions proposed as if their logs had a flat prior."""
-    return -rng.standard_exponential(current.shape) < log_prior(proposed) - log_prior(current)
+    return -rng.standard_exponential(current.shape) < log_prior(proposed, scale) - log_prior(
+        current, scale
+    )

@@ -10,7 +10,7 @@ from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.bayes.chain import HOLD, Chain
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.options import Bayes
-from fastgmc.methods.bayes.structure import Features, GraphPrior, pattern_features
+from fastgmc.methods.bayes.structure import Features, GraphPrior, deviation_scale, pattern_features
 from fastgmc.methods.bayes.summary import Summary
 from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
@@ -141,6 +141,7 @@ class BayesSolver:
                 self.backend,
                 pattern_features(pattern, data.counts(axis), axis, job.rng(stream)),
                 graph,
+                deviation_scale(data),
             )
             for axis, (graph, stream) in enumerate(
                 zip(self.graph_priors, (Stream.ROW_BASIS, Stream.COL_BASIS), strict=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 from fastgmc.graphs.banded import narrow_band
 from fastgmc.graphs.determinant import log_determinants
 from fastgmc.graphs.spectral import laplacian_of
+from fastgmc.inputs.observations import Observations
 from fastgmc.kernels.cpu import CpuBackend, host_backend
 from fastgmc.kernels.threads import Team
 from fastgmc.methods.pattern import Pattern, orthonormal
@@ -51,7 +52,14 @@ class GraphPrior:
 class Features:
     """One side's features F, their groups, and their products with its graph."""
 
-    def __init__(self, backend: CpuBackend, matrix: np.ndarray, graph: GraphPrior) -> None:
+    def __init__(
+        self,
+        backend: CpuBackend,
+        matrix: np.ndarray,
+        graph: GraphPrior,
+        deviation_scale: float = 1.0,
+    ) -> None:
+        self.deviation_scale = deviation_scale
         self.matrix, self.graph = backend.array(matrix), graph
         self.size, count = matrix.shape
         # In float64, or a strong graph would turn rounding into a negative precision.
@@ -65,6 +73,16 @@ class Features:
         self.group_starts = [start for start in GROUP_STARTS if start < count]
         self.group_sizes = np.diff([*self.group_starts, count])
         self.membership = np.repeat(np.eye(len(self.group_sizes)), self.group_sizes, axis=0)
+
+
+def deviation_scale(data: Observations) -> float:
+    """The scale of the half-normal priors.
+
+    With only a few entries per node on both sides, nothing tells spare components from noise,
+    and under a loose prior they would explain it all away.
+    """
+    nodes = min(np.count_nonzero(data.counts(axis)) for axis in (0, 1))
+    return float(np.clip(len(data) / nodes / (2 * FEW_ENTRIES), 0.3, 1))
 
 
 def pattern_features(

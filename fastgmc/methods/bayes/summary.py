@@ -118,6 +118,8 @@ def truncated(
     # ``right @ axes / lengths`` is orthonormal, so the rest of the product decides what to keep.
     root = axes * lengths
     values, vectors = linalg.eigh(root.T @ host.gram(left, left) @ root, driver="evd")
+    # Directions that are mere rounding would be scaled up into huge factors.
+    rank = int(np.clip(np.count_nonzero(values > 1e-11 * values[-1]), 1, rank))
     balance = np.maximum(values[::-1][:rank], 1e-60) ** 0.25
     vectors = vectors[:, ::-1][:, :rank]
     return [
