@@ -7,6 +7,7 @@ from importlib import import_module
 GROUPS = {
     "kernel": "sgmc",
     "steps": "sgmc",
+    "small_step": "sgmc",
     "zoomout": "sgmc",
     "evaluations": "sgmc",
     "whole_call": "sgmc",

@@ -49,14 +49,19 @@ def _paper_step_seconds(name: str, method: SGMC) -> float:
 
 
 def steps() -> Iterator[Row]:
-    small = replace(TABLE_5["ml100k", "sgmc"], resolution=200)
     for work, name, method, target in (
         ("SGMC-Z step, Flixster, Table 5", "flixster", TABLE_5["flixster", "sgmc-z"], 500),
         ("SGMC-Z step, ML-100K, Table 5", "ml100k", TABLE_5["ml100k", "sgmc-z"], 60),
         ("SGMC step, ML-100K, Table 5", "ml100k", TABLE_5["ml100k", "sgmc"], 25),
-        ("SGMC step, ML-100K, 200 x 200", "ml100k", small, 5),
     ):
         yield Row(work, step_seconds(load(name), method), _paper_step_seconds(name, method), target)
+
+
+def small_step() -> Iterator[Row]:
+    data, method = load("ml100k"), replace(TABLE_5["ml100k", "sgmc"], resolution=200)
+    baseline = pytorch.paper_step(data, method)
+    turns = [(step_seconds(data, method, 60), median_seconds(baseline, 0.6)) for _ in range(5)]
+    yield Row("SGMC step, ML-100K, 200 x 200", *np.median(turns, axis=0), 5)
 
 
 def zoomout() -> Iterator[Row]:
