@@ -43,8 +43,8 @@ def mean_and_spread(data: Observations) -> tuple[float, float]:
     return mean, max(root_mean_square(data.weighted(data.values - mean, 0.5)), ROUNDING * size)
 
 
-def no_baseline(data: Observations) -> Baseline:
-    return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), 1.0)
+def no_baseline(data: Observations, spread: float = 1.0) -> Baseline:
+    return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), spread)
 
 
 def fit_baseline(job: Job, data: Observations, graphs: Graphs, offsets: bool) -> Baseline:

@@ -17,7 +17,7 @@ from fastgmc.methods.gmc.admm import Admm
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.job import Fit, Job, Stream, root_mean_square
 from fastgmc.methods.model import Model
-from fastgmc.methods.standard import Baseline, fit_baseline, graphs_in_use
+from fastgmc.methods.standard import Baseline, fit_baseline, graphs_in_use, no_baseline
 
 DENSE_ARRAYS = 18
 
@@ -152,8 +152,7 @@ class Problem:
 
     def _baseline(self, data: Observations, offsets: bool) -> Baseline:
         if not self.options.standardize:
-            scale = root_mean_square(data.values) or 1.0
-            return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), scale)
+            return no_baseline(data, root_mean_square(data.values) or 1.0)
         if (len(data), offsets) not in self._baselines:
             self._baselines[len(data), offsets] = fit_baseline(self.job, data, self.graphs, offsets)
         return self._baselines[len(data), offsets]
