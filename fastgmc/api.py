@@ -10,6 +10,7 @@ from fastgmc import methods
 from fastgmc.completion import Completion
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import read_seed
+from fastgmc.inputs.observations import LocalEntries
 from fastgmc.inputs.problem import Inputs, read_inputs
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.methods.job import Job
@@ -37,6 +38,7 @@ def complete(
     random_state: int | np.random.Generator | None = 0,
     progress: bool | str = "auto",
     callback: Callable[[Record], Any] | None = None,
+    client: Any = None,
 ) -> Completion:
     """Fill in a partly observed matrix, helped by graphs on its rows and columns.
 
@@ -82,6 +84,9 @@ def complete(
     callback : callable, optional
         Called with each iteration's `Record`. If it returns True, the fit ends with the
         best estimate so far.
+    client : dask.distributed.Client, optional
+        The cluster on which the entries stay, if `observed` is a Dask array or three columns of
+        a Dask frame. By default, Dask's current one. Only the SGMC family runs there.
 
     Returns
     -------
@@ -100,6 +105,10 @@ def complete(
         Monitor(progress, callback),
     )
     engine, host = choose_backends(backend, dtype, n_threads)
+    if warm_start is not None and not isinstance(warm_start, Completion):
+        raise InputError(
+            f"warm_start must be an earlier Completion, not {type(warm_start).__name__}."
+        )
     inputs = read_inputs(
         observed,
         row_graph,
@@ -110,19 +119,22 @@ def complete(
         duplicates=duplicates,
         value_range=value_range,
         validation=validation,
+        client=client,
+        n_threads=n_threads,
     )
+    on_cluster = not isinstance(inputs.data, LocalEntries)
+    if on_cluster and engine.name == "cuda":
+        raise InputError('A cluster runs the CPU kernels only. Use backend="auto".')
     job = Job.of(inputs, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
         if warm_start is not None:
             job = replace(job, warm=_read_warm_start(warm_start, inputs).if_useful(job.data, host))
             options = options or methods.resumed(warm_start.method, job)
-        fit = methods.fit(job, options)
-    return Completion(State(fit, inputs, engine.dtype.name, seed, n_threads))
+        state = State(methods.fit(job, options), inputs, engine.dtype.name, seed, n_threads)
+        return Completion(state.without_entries(job) if on_cluster else state)
 
 
-def _read_warm_start(earlier: Any, inputs: Inputs) -> WarmStart:
-    if not isinstance(earlier, Completion):
-        raise InputError(f"warm_start must be an earlier Completion, not {type(earlier).__name__}.")
+def _read_warm_start(earlier: Completion, inputs: Inputs) -> WarmStart:
     state, places = earlier._state, []
     for axis, (old, new) in enumerate(
         zip(state.inputs.axes.labels, inputs.axes.labels, strict=True)
@@ -136,4 +148,5 @@ def _read_warm_start(earlier: Any, inputs: Inputs) -> WarmStart:
         else:
             places.append(found)
     calibration = state.fit.calibration if isinstance(earlier.method, methods.Bayes) else None
-    return WarmStart.of(state.fit.model, calibration, state.inputs.data, inputs.data, places)
+    before = state.entries if state.has_entries else None
+    return WarmStart.of(state.fit.model, calibration, before, inputs.data, places)

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import flag, one_of, positions, share, whole_number
@@ -46,9 +48,10 @@ class Completion:
 
     def __repr__(self) -> str:
         inputs = self._state.inputs
+        source = f"{len(inputs.data):,} entries" if self._state.has_entries else "a cluster"
         return (
             f"<Completion of a {self.shape[0]:,} x {self.shape[1]:,} "
-            f"{'labelled ' * bool(inputs.axes.library)}matrix from {len(inputs.data):,} entries: "
+            f"{'labelled ' * bool(inputs.axes.library)}matrix from {source}: "
             f"{type(self.method).__name__}, {self.n_iter:,} iterations"
             f"{', not converged' * (not self.converged)}>"
         )
@@ -104,8 +107,7 @@ class Completion:
 
     def to_dense(self) -> np.ndarray:
         """The estimate of every entry, observed or not, as an (m, n) float64 array."""
-        m, n = self.shape
-        require_memory(8 * m * n, f"a dense {m:,} x {n:,} matrix. Use predict or top_k instead")
+        self._require_dense(copies=1)
         host = host_backend(self._state.n_threads)
         with host.running():
             dense = self._state.fit.model.dense(host)
@@ -114,9 +116,11 @@ class Completion:
     def filled(self) -> Any:
         """`to_dense`, but with the observed values kept exactly; a data frame if labelled."""
         self._state.require_values("filled")
-        dense, inputs = self.to_dense(), self._state.inputs
-        dense[inputs.data.rows, inputs.data.cols] = inputs.data.values
-        return inputs.axes.frame(dense)
+        axes, entries = self._state.inputs.axes, self._state.entries
+        self._require_dense(copies=2 if axes.library == "polars" else 1)
+        dense = self.to_dense()
+        dense[entries.rows, entries.cols] = entries.values
+        return axes.frame(dense)
 
     def top_k(
         self,
@@ -125,6 +129,7 @@ class Completion:
         candidates: Any = None,
         largest: bool = True,
         unknown: str = "error",
+        exclude: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best columns among those that it has no entry for.
 
@@ -139,6 +144,8 @@ class Completion:
         unknown : "error", "fallback" or "nan"
             As for `predict`. With "nan", an unknown row gets masked places and an unknown
             candidate is left out; with "fallback", the latter is left out too.
+        exclude : (rows, cols), optional
+            The entries to leave out instead of the observed ones; ``()`` for none.
 
         Returns
         -------
@@ -146,11 +153,11 @@ class Completion:
             Best first, ranked before clipping. If a row has fewer than k candidates, both are
             masked arrays, with the spare places masked.
         """
-        (m, n), data, k = self.shape, self._state.inputs.data, whole_number(k, "k", low=1)
+        (m, n), k = self.shape, whole_number(k, "k", low=1)
         wanted = self._positions(0, rows, "rows", unknown)
         require_memory(32 * wanted.size * k, f"{k:,} columns for each of {wanted.size:,} rows")
         flat, choices = wanted.ravel(), np.arange(n, dtype=np.int32)
-        seen = data.pattern_of(flat)
+        seen = self._left_out(flat, exclude)
         if candidates is not None:
             choices = np.setdiff1d(self._positions(1, candidates, "candidates", unknown), n).astype(
                 np.int32
@@ -210,6 +217,44 @@ class Completion:
         self._state = self._state.with_priors()
         storage.save(self._state, path, include_data)
 
+    def _require_dense(self, copies: int) -> None:
+        (m, n), rank = self.shape, self._state.fit.model.left.shape[1]
+        require_memory(
+            8 * (copies * m * n + (m + n) * (rank + 2)),
+            f"a dense {m:,} x {n:,} matrix. Use predict or top_k instead",
+        )
+
+    def _left_out(self, rows: np.ndarray, exclude: Any) -> sparse.csr_array:
+        """For each of these rows, the columns that `top_k` must not give."""
+        if exclude is None:
+            if not self._state.has_entries:
+                raise InputError(
+                    "top_k leaves out the observed entries, but a fit on a cluster does not keep "
+                    "them. Pass them as exclude=(rows, cols), or exclude=() to leave out none."
+                )
+            return self._state.entries.pattern_of(rows)
+        if not isinstance(exclude, tuple) or len(exclude) not in (0, 2):
+            raise InputError("exclude must be a tuple (rows, cols), or () to leave nothing out.")
+        seen_rows, seen_cols = exclude or ([], [])
+        cells = self._cells(seen_rows, seen_cols, "nan")
+        listed = sparse.csr_array(
+            (np.ones(cells[0].size, bool), tuple(x.ravel() for x in cells)), np.add(self.shape, 1)
+        )
+        return listed[rows][:, : self.shape[1]]
+
+    def _cells(self, rows: Any, cols: Any, unknown: str) -> tuple[np.ndarray, ...]:
+        rows, cols = (
+            self._positions(0, rows, "rows", unknown),
+            self._positions(1, cols, "cols", unknown),
+        )
+        try:
+            return tuple(np.broadcast_arrays(rows, cols))
+        except ValueError:
+            raise InputError(
+                f"rows and cols must pair up, but their shapes are {rows.shape} and {cols.shape}. "
+                "For all their combinations, pass np.asarray(rows)[:, None]."
+            ) from None
+
     def _positions(self, axis: int, wanted: Any, name: str, unknown: str) -> np.ndarray:
         """An unknown row or column gets the position just past the end."""
         strict, size = one_of(unknown, "unknown", UNKNOWN) == "error", self.shape[axis]
@@ -222,34 +267,24 @@ class Completion:
         model, (m, n) = self._state.fit.model, self.shape
         if rows.max(initial=0) < m and cols.max(initial=0) < n:
             return model
-        return model.taking(np.arange(m + 1), np.arange(n + 1))
+        return self._model_with_unknowns
+
+    @cached_property
+    def _model_with_unknowns(self) -> Model:
+        return self._state.fit.model.taking(*(np.arange(size + 1) for size in self.shape))
 
     def _evaluate(
         self, rows: Any, cols: Any, unknown: str, multiples: Sequence[float]
     ) -> list[np.ndarray]:
         """For each multiple, the estimate plus that many standard deviations."""
-        rows, cols = (
-            self._positions(0, rows, "rows", unknown),
-            self._positions(1, cols, "cols", unknown),
-        )
-        model = self._model(rows, cols)
-        try:
-            rows, cols = np.broadcast_arrays(rows, cols)
-        except ValueError:
-            raise InputError(
-                f"rows and cols must pair up, but their shapes are {rows.shape} and {cols.shape}. "
-                "For all their combinations, pass np.asarray(rows)[:, None]."
-            ) from None
-        require_memory(64 * rows.size, f"{rows.size:,} predictions")
-
+        rows, cols = self._cells(rows, cols, unknown)
+        require_memory((24 + 16 * len(multiples)) * rows.size, f"{rows.size:,} predictions")
         host, where = host_backend(self._state.n_threads), (rows.flatten(), cols.flatten())
         try:
-            mean, deviation = model.latent(host, *where), np.zeros(1)
+            mean, deviation = self._model(*where).estimates(host, *where, any(multiples))
         finally:
             host.team.close()
-        if model.link or any(multiples):
-            mean, deviation = model.moments(mean, *where)
-        mean = mean.clip(*self.value_range)
+        mean.clip(*self.value_range, out=mean)
         if unknown == "nan":
             mean[(where[0] == self.shape[0]) | (where[1] == self.shape[1])] = np.nan
         return [

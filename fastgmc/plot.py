@@ -42,7 +42,7 @@ def before_and_after(fit: Completion, axes: Any = None) -> Any:
     """The observed entries beside the filled matrix, on a pair of axes."""
     fit._state.require_values("before_and_after")
     axes = _new_axes(2) if axes is None else axes
-    data = fit._state.inputs.data
+    data = fit._state.entries
     steps = [-(-size // PIXELS) for size in fit.shape]
     after = fit.predict(fit.row_labels[:: steps[0], None], fit.col_labels[:: steps[1]])
     before = np.full_like(after, np.nan)

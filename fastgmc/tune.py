@@ -120,7 +120,8 @@ def search(
     folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)
     _, host = choose_backends(backend, dtype, n_threads)
     inputs = read_inputs(observed, row_graph, col_graph, validation=split, **options)
-    fold_of = assign_folds(inputs.data, split, folds, np.random.default_rng(seed))
+    inputs = replace(inputs, data=(data := inputs.data.collect()))
+    fold_of = assign_folds(data, split, folds, np.random.default_rng(seed))
     with host.running():
         job = Job.of(inputs, host, host, seed, Monitor())
         spectra = spectra_ahead(job, [methods.read_method(candidate) for candidate in candidates])
@@ -169,7 +170,7 @@ def _fold_error(
     seed: int,
 ) -> float:
     backend, host = choose_backends(*engine)
-    train, held = inputs.data.subset(fold_of != fold), inputs.data.subset(fold_of == fold)
+    train, held = (inputs.data.take(np.flatnonzero(x)) for x in (fold_of != fold, fold_of == fold))
     job = replace(Job.of(inputs, backend, host, seed, Monitor()), data=train, spectra=spectra)
     with host.running(), backend.running():
         try:

@@ -19,23 +19,6 @@ cdef enum:
 cdef real JITTER = 2e-6 if sizeof(real) == 4 else 1e-14  # keeps Cholesky clear of rounding
 
 
-def colour_greedily(const int64_t[::1] starts, const int32_t[::1] cols, int32_t[::1] colours):
-    """Give each node the lowest colour that no earlier neighbour has."""
-    cdef int32_t[::1] taken_by = colours.copy()
-    cdef int32_t node, colour
-    cdef int64_t edge
-    taken_by[:] = -1
-    with nogil:
-        for node in range(colours.shape[0]):
-            for edge in range(starts[node], starts[node + 1]):
-                if cols[edge] < node:
-                    taken_by[colours[cols[edge]]] = node
-            colour = 0
-            while taken_by[colour] == node:
-                colour += 1
-            colours[node] = colour
-
-
 def draw_coefficients(
     const double[:, ::1] gram, const double[:, ::1] rough_gram, const double[::1] strength,
     const double[:, ::1] ridge, const double[:, ::1] pull, const double[:, ::1] noise,
@@ -145,10 +128,12 @@ cdef class RowSampler:
     cdef public const real[::1] edge_weights
     cdef public real[::1] values
     cdef public const real[::1] confidence  # of each entry; empty if they are all alike
-    # Each value lies within bounds[levels[entry]], and is copied to twin[places[entry]].
+    # Each value lies within bounds[levels[entry]]. It is copied to the other side's values,
+    # `twin`, where it is number places[entry] in its column.
     cdef public const uint8_t[::1] levels
     cdef public const real[:, ::1] bounds
-    cdef public const int64_t[::1] places
+    cdef public const int32_t[::1] places
+    cdef public const int64_t[::1] twin_starts
     cdef public real[::1] twin
     cdef public uint64_t seed
     # The other side. `columns` has, for each, the root of its weight and its offset, and
@@ -219,7 +204,7 @@ cdef inline double read_entries(
                         variance * inverse * inverse / (confidence[k] if confidence else 1),
                         s.bounds[level, 0], s.bounds[level, 1], random_bits(s.seed, begin + k),
                     )
-                    s.twin[s.places[begin + k]] = values[k]
+                    s.twin[s.twin_starts[cols[k]] + s.places[begin + k]] = values[k]
         part = 0
         for k in range(count):
             root = columns[2 * cols[k]]

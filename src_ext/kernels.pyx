@@ -3,7 +3,7 @@
 """CPU kernels, built once per precision and instruction set.
 
 Each releases the GIL and works on a range of rows. Arguments are trusted:
-fastgmc.kernels.cpu and cpu_sparse prepare them; the latter describes the entries' layout.
+the CPU backend prepares them, and fastgmc.kernels.layout describes the entries' order.
 """
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
@@ -393,5 +393,7 @@ def damp(const real[:, ::1] x, const real[::1] rows, const real[::1] cols, real[
                 out[i, j] = x[i, j] / (<real>1 + rows[i] * cols[j])
 
 
+include "entries.pxi"
 include "gibbs.pxi"
+include "graphs.pxi"
 include "ranking.pxi"

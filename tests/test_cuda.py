@@ -66,7 +66,7 @@ def test_too_little_device_memory_gives_the_amount():
         get_default_memory_pool=lambda: SimpleNamespace(total_bytes=lambda: 2**30),
     )
     with pytest.raises(
-        TooLargeError, match=r"3\.00 GiB of memory is needed, but the GPU has 2\.00"
+        TooLargeError, match=r"3\.00 GiB of memory is needed, but the GPU has room for 2\.00"
     ):
         backend.require_memory(3 * 2**30, "a fit")
 

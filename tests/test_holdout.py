@@ -18,7 +18,8 @@ def with_outages(rng):
 
 def held_matrix(observed, validation, rng):
     data = read_matrix(observed)
-    return data.coo(hold_out(data, NO_GRAPHS, validation, 0.05, rng)).toarray()
+    held = data.take(hold_out(data, NO_GRAPHS, validation, 0.05, rng))
+    return held.coo(np.ones(len(held), bool)).toarray()
 
 
 @pytest.mark.parametrize("share", [0.02, 0.35, 0.9])

@@ -5,13 +5,15 @@ from problems import hide, triplets
 from scipy import sparse
 
 from fastgmc import InputError
+from fastgmc.inputs import observations
 from fastgmc.inputs.checks import on_host
 from fastgmc.kernels import (
     Entries,
     compiled,
     cpu,
-    cpu_sparse,
+    cpu_entries,
     cuda,
+    layout,
     masked_residual,
     zoomout,
     zoomout_gradient,
@@ -36,8 +38,10 @@ def split_everything(monkeypatch):
     monkeypatch.setattr(cpu, "BLAS_GRAIN", 1)
     monkeypatch.setattr(cpu, "GRAM_STRIP", 3)
     monkeypatch.setattr(cpu, "TRANSPOSE_STRIP", 7)
-    monkeypatch.setattr(cpu_sparse, "TILE_BYTES", 1000)
-    monkeypatch.setattr(cpu_sparse, "MIN_RUN", 2)
+    monkeypatch.setattr(cpu_entries, "TILE_BYTES", 1000)
+    monkeypatch.setattr(cpu_entries, "MIN_RUN", 2)
+    monkeypatch.setattr(cpu, "ROW_BLOCK", 6)
+    monkeypatch.setattr(observations, "PIECE", 1)
     monkeypatch.setattr(cuda, "SEGMENT", 5)
     monkeypatch.setattr(zoomout, "STAIR_WIDTH", 3)
 
@@ -166,7 +170,7 @@ def check_weights(rng, backend, shape, width):
 
 def test_a_few_full_rows_are_shared_evenly():
     counts = np.r_[np.full(8, 1000), np.ones(992, int)]
-    shares = [counts[first:last].sum() for first, last in cpu_sparse.RowWork(counts).ranges(2)]
+    shares = [counts[first:last].sum() for first, last in layout.RowWork(counts).ranges(2)]
     assert max(shares) < 0.6 * counts.sum()
 
 

@@ -17,7 +17,7 @@ from fastgmc.methods.bayes import chain as chain_module
 from fastgmc.methods.bayes import structure
 from fastgmc.methods.bayes.chain import Chain
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood
-from fastgmc.methods.bayes.summary import truncated
+from fastgmc.methods.bayes.summary import truncate
 from fastgmc.methods.link import Censored, Ordinal
 
 
@@ -32,16 +32,16 @@ def make_chain(observed, row_graph, rank, rng, dtype="float64", likelihood=None,
         for size, graph in zip(data.shape, (row_graph, None), strict=True)
     ]
     chain = Chain(backend, features, rank, rng)
-    chain.observe(data, data.values, likelihood or Likelihood(), scaled)
+    chain.observe(data, lambda piece: piece.values, likelihood or Likelihood(), scaled)
     return chain
 
 
 def row_samples(chain, count, precision):
     """Draws of the rows' factors, with everything else held still."""
     rows, samples = chain.rows, []
-    means = rows.weights.means(rows.features, rows.factors.shape[1])
+    means = rows.weights.means(rows.features, out=rows.means)
     for _ in range(count):
-        rows._prepare_draw(means)
+        rows._prepare_draw()
         rows.draw_factors(chain.cols, precision, 1 % rows.size, lambda: None)
         samples.append(rows.factors[:, : rows.size].flatten())
     return np.array(samples[100:]), means[:, : rows.size]
@@ -158,6 +158,12 @@ def test_neighbours_never_share_a_colour(rng):
     colours = structure.GraphPrior(np.dtype(float), graph, 60, rng).colours
     i, j = graph.nonzero()
     assert (colours[i] != colours[j]).all()
+
+
+def truncated(backend, left, right, rank):
+    left, right = left.copy(), right.copy()
+    kept = truncate(backend, left, right, rank)
+    return left[:, :kept], right[:, :kept]
 
 
 def test_truncation_copes_with_blocks_that_repeat(rng):

@@ -11,7 +11,7 @@ from fastgmc.completion import Completion
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import read_seed, share, whole_number
 from fastgmc.inputs.matrix import Triplets, read_matrix
-from fastgmc.inputs.observations import sort_and_merge
+from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.methods.job import root_mean_square
 
 
@@ -71,7 +71,7 @@ def random_split(
     if not 0 < count < len(data):
         raise InputError(f"test_fraction={test_fraction} leaves one side of the split empty.")
     tested = np.random.default_rng(read_seed(random_state)).permutation(len(data)) < count
-    entries = data.rows, data.cols, data.values
+    entries = data.rows, data.cols, data.values.astype(float)
     return Dataset(
         data.shape, select(entries, ~tested), select(entries, tested), row_graph, col_graph
     )

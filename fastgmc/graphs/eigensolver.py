@@ -1,36 +1,39 @@
 """The lowest eigenpairs of a connected graph's Laplacian.
 
-Large graphs use filtered subspace iteration. Unlike Lanczos, a block method cannot miss
-the repeated eigenvalues that grids, cycles and tied neighbours bring.
+Large graphs use LOBPCG (Knyazev, 2001) with a multigrid preconditioner, in the form of Duersch
+et al. (2018) that keeps its basis orthonormal. Unlike Lanczos, a block method cannot miss the
+repeated eigenvalues that grids, cycles and tied neighbours bring.
 """
 
-from math import acosh, ceil, log10
+from math import log10
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse.csgraph import breadth_first_order
 
 from fastgmc.errors import warn
-from fastgmc.graphs.banded import Band
+from fastgmc.graphs.multigrid import Level, Multigrid, coarsen
 from fastgmc.kernels.cpu import CpuBackend
 
 DENSE_NODES = 400
 FALLBACK_NODES = 6000  # up to here LAPACK takes over when iteration would cost more
-MAX_PASSES = 300
-MAX_DEGREE = 2000
-GAIN = 1e5  # of one filter pass; much more would leave the block too ill-conditioned
-INVERSE_POWER = 4
+MAX_STEPS = 500
+COARSE_TOL, COARSE_STEPS = 0.05, 10
+MAX_CANCELLATION = 30
+PATIENCE = 30  # steps without a smaller residual
+ROUNDING = 30  # a residual this many times the rounding of a product is as small as it gets
 
 
 def lowest_pairs(
-    backend: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float
+    host: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` lowest pairs after the constant, with residuals near `tol` times the largest."""
     size = laplacian.shape[0]
-    # LAPACK is faster for more than an eighth of the spectrum, or less if many digits are wanted.
-    if size > DENSE_NODES and count * max(8, -3 * log10(tol)) < size:
+    # LAPACK is faster for more than a twelfth of the spectrum, or less if many digits are wanted.
+    if size > DENSE_NODES and count * max(12, -3 * log10(tol)) < size:
         can_go_dense = size <= FALLBACK_NODES
-        passes = size // 150 + 6 if can_go_dense else MAX_PASSES
-        values, vectors, converged = _subspace_iteration(backend, laplacian, count, tol, passes)
+        steps = size // 40 + 20 if can_go_dense else MAX_STEPS
+        values, vectors, converged = _iterate(host, laplacian, count, tol, steps)
         if not converged and not can_go_dense:
             warn(
                 "The graph's lowest eigenvectors are only approximate: its eigenvalues are "
@@ -44,72 +47,151 @@ def lowest_pairs(
     return values[:count], vectors[:, :count]
 
 
-def _subspace_iteration(
-    backend: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float, passes: int
+def _iterate(
+    host: CpuBackend, laplacian: sparse.csr_array, count: int, tol: float, steps: int
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    size = laplacian.shape[0]
-    width = -(-(count + max(8, count // 4)) // backend.lanes) * backend.lanes
-    multiply, low_pass = backend.sparse(laplacian), _LowPass(backend, laplacian)
-    block = backend.array(np.random.default_rng(0).standard_normal((size, width)))
-    for _ in range(passes):
-        block -= block.mean(axis=0)
-        block = backend.matmul(block, _orthonormaliser(backend.gram(block, block)))
-        image = multiply(block)
-        values, rotation = linalg.eigh(backend.gram(block, image), backend.gram(block, block))
-        block, image = backend.matmul(block, rotation), backend.matmul(image, rotation[:, :count])
-        image -= block[:, :count] * values[:count]
-        residual = np.sqrt(np.einsum("ij,ij->j", image, image).max())
-        vectors = block[:, :count]
-        if residual <= max(tol * values[count - 1], 1e-13 * low_pass.top):
-            return values[:count], vectors, True
-        # A margin above the last wanted value, in case it repeats past the end of the block.
-        cut = max(values[-1], 1.1 * values[count - 1], 1e-13 * low_pass.top)
-        block = low_pass(block.copy(), cut)
-    return values[:count], vectors, False
+    """In float32 as far as that goes, and with neighbours near each other in memory."""
+    order = breadth_first_order(laplacian, 0, return_predecessors=False)
+    laplacian = laplacian[order][:, order]
+    levels, single = coarsen(host, laplacian), host.at_precision(np.float32)
+    width = -(-(count + max(8, count // 6)) // single.lanes) * single.lanes
+    solver = _in_float32(levels, Multigrid(single, levels), width, count)
+    converged = solver.run(tol, steps)
+    if solver.residual > tol * solver.values[count - 1]:
+        solver = _Lobpcg(laplacian, Multigrid(host, levels), solver.block, count)
+        converged = solver.run(tol, steps)
+    values, block = solver.values[:count], solver.block
+    del solver
+    vectors = np.empty((len(order), count), block.dtype)
+    vectors[order] = block[:, :count]
+    return values, vectors, converged
 
 
-def _orthonormaliser(gram: np.ndarray) -> np.ndarray:
-    """T such that ``block @ T`` is orthonormal, given the block's Gram matrix."""
-    scale = 1 / np.sqrt(gram.diagonal())
-    values, vectors = linalg.eigh(gram * np.outer(scale, scale))
-    return scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-15))
+def _in_float32(levels: list[Level], multigrid: Multigrid, width: int, count: int) -> "_Lobpcg":
+    """A solver that starts from the coarser graph's eigenvectors, where those are like its own."""
+    if multigrid.coarser and levels[0].is_smooth and levels[1].matrix.shape[0] > 12 * width:
+        coarse = _in_float32(levels[1:], multigrid.coarser, width, count)
+        coarse.run(COARSE_TOL, COARSE_STEPS)
+        block = multigrid.prolong(coarse.block)
+    else:
+        shape = levels[0].matrix.shape[0], width
+        block = np.random.default_rng(0).random(shape, np.float32) - 0.5
+    return _Lobpcg(levels[0].matrix, multigrid, block, count)
 
 
-class _LowPass:
-    """Damps the part of a block that lies above the eigenvalue `cut`."""
+class _Lobpcg:
+    """`block` holds the best vectors so far, and `moves` the directions they last came from."""
 
-    def __init__(self, backend: CpuBackend, laplacian: sparse.csr_array) -> None:
-        self.backend, self.laplacian = backend, laplacian
-        degree = laplacian.diagonal()
-        edges = sparse.triu(laplacian, 1, format="coo")
-        self.top = 1.01 * float((degree[edges.row] + degree[edges.col]).max())
-        self.band = Band(laplacian)
+    def __init__(
+        self, laplacian: sparse.csr_array, precondition: Multigrid, block: np.ndarray, count: int
+    ) -> None:
+        backend = self.backend = precondition.backend
+        self.precondition, self.count = precondition, count
+        self.multiply = backend.sparse(laplacian)
+        self.eps = float(np.finfo(backend.dtype).eps)
+        self.floor = ROUNDING * self.eps * laplacian.diagonal().mean()
+        self.block, self.moves = backend.adopt(block), backend.empty(len(block), 0)
+        self.residual = np.inf
 
-    def __call__(self, block: np.ndarray, cut: float) -> np.ndarray:
-        cut = min(cut, 0.9 * self.top)
-        degree = ceil(acosh(GAIN) / acosh(1 + 2 * cut / (self.top - cut)))
-        # Chains, such as time, need a huge degree, but their Laplacians are cheap to factor.
-        polynomial_cost = degree * self.laplacian.nnz / len(block)
-        inverse_cost = INVERSE_POWER * (100 + 8 * self.band.width)
-        if self.band.width <= 4 * block.shape[1] and inverse_cost < polynomial_cost:
-            return self._inverse_power(block, shift=cut / 10)
-        return self._chebyshev(block, cut, min(degree, MAX_DEGREE))
+    def run(self, tol: float, steps: int) -> bool:
+        """Whether the residuals fell as far as asked, or as rounding allows."""
+        self._start()
+        best, best_step = np.inf, 0
+        for step in range(steps):
+            residuals = self.multiply(
+                self.block, add_to=self.block * self._cast(self.values), keep=-1
+            )
+            norms = np.sqrt(self.backend.column_squares(residuals))
+            goal = max(tol * self.values[self.count - 1], self.floor)
+            if (residual := float(norms[: self.count].max())) < best:
+                best, best_step = residual, step
+            self.residual = residual
+            if residual <= goal or step > best_step + PATIENCE:
+                break
+            # Vectors that have converged stay in the basis, but get no new directions.
+            active = np.flatnonzero(norms > goal / 2)
+            if len(active) < len(norms):
+                active = np.argsort(-norms)[: len(active) + -len(active) % self.backend.lanes]
+                residuals = residuals.take(active, axis=1)
+            residuals = self.precondition(residuals)
+            self._step(residuals, active)
+        return self.residual <= goal
 
-    def _chebyshev(self, block: np.ndarray, cut: float, degree: int) -> np.ndarray:
-        """T_{k+1} = 2 S T_k - T_{k-1}, where S maps the eigenvalues cut..top to 1..-1."""
-        backend, identity = self.backend, sparse.eye_array(len(block), format="csr")
-        twice = backend.sparse(
-            ((self.top + cut) * identity - 2 * self.laplacian) * (2 / (self.top - cut))
+    def _start(self) -> None:
+        backend, block = self.backend, self.block
+        self._centre(block)
+        for _ in range(2):
+            block = backend.matmul(
+                block, self._cast(self._orthonormaliser(self._inner(block, block)))
+            )
+        self.values, rotation = linalg.eigh(self._inner(block, self.multiply(block)))
+        self.block, self.energy = backend.matmul(block, self._cast(rotation)), np.diag(self.values)
+
+    def _step(self, fresh: np.ndarray, active: np.ndarray) -> None:
+        """Take the best vectors in the span of the block, its moves and the `fresh` directions."""
+        backend, known, width = self.backend, (self.block, self.moves), self.block.shape[1]
+        fresh, whiten = self._at_right_angles(fresh)
+        image = self.multiply(fresh)
+        coupling = np.vstack([self._inner(basis, image) for basis in known]) @ whiten
+        own = whiten.T @ self._inner(fresh, image) @ whiten
+        del image
+        energy = np.block([[self.energy, coupling], [coupling.T, own]])
+        values, best = linalg.eigh(energy, driver="evd", check_finite=False)
+        # The new moves: what the active vectors gained, at right angles to the new block.
+        rest = best[:, width:]
+        turns = linalg.qr(rest[width:].T @ best[width:, active], mode="economic")[0]
+        mix = np.hstack([best[:, :width], rest @ turns])
+        self.values, self.energy = values[:width], mix.T @ energy @ mix
+
+        n_known = width + self.moves.shape[1]
+        mix = self._cast(np.vstack([mix[:n_known], whiten @ mix[n_known:]]))
+        moves = (
+            self.moves
+            if self.moves.shape[1] == turns.shape[1]
+            else backend.empty(len(fresh), turns.shape[1])
         )
-        previous, current = block, twice(block)
-        current *= 0.5
-        for _ in range(degree - 1):
-            previous, current = current, twice(current, add_to=previous, keep=-1)
-        return current
 
-    def _inverse_power(self, block: np.ndarray, shift: float) -> np.ndarray:
-        factor = self.band.cholesky(1 / shift)
-        block = np.asfortranarray(block[self.band.order])
-        for _ in range(INVERSE_POWER):
-            block = linalg.cho_solve_banded((factor, True), block, overwrite_b=True)
-        return self.backend.array(block[self.band.place])
+        def update(rows: slice) -> None:
+            mixed = np.hstack([self.block[rows], self.moves[rows], fresh[rows]]) @ mix
+            self.block[rows], moves[rows] = mixed[:, :width], mixed[:, width:]
+
+        backend.for_rows(update, len(fresh))
+        self.moves = moves
+
+    def _at_right_angles(self, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`fresh` less its part in the basis, and T such that ``fresh @ T`` is orthonormal."""
+        for attempt in range(3):
+            parts = []
+            for basis in (self.block, self.moves):
+                parts.append(self._inner(basis, fresh))
+                self.backend.matmul(basis, self._cast(-parts[-1]), add_to=fresh)
+            self._centre(fresh)  # last, or the constant would creep back in
+            gram = self._inner(fresh, fresh)
+            whiten = self._orthonormaliser(gram)
+            # Where much has cancelled, rounding has spoilt what is left.
+            before = np.sqrt(np.square(np.vstack(parts)).sum(axis=0) + gram.diagonal())
+            cancelled = np.linalg.norm(before[:, None] * whiten, axis=0).max(initial=0)
+            if attempt == 2 or cancelled < MAX_CANCELLATION:
+                break
+            fresh = self.backend.matmul(fresh, self._cast(whiten))
+        return fresh, whiten
+
+    def _centre(self, block: np.ndarray) -> None:
+        ones = np.ones((len(block), 1), block.dtype)
+        mean = self._cast(self._inner(ones, block) / len(block))
+        self.backend.for_rows(
+            lambda rows: np.subtract(block[rows], mean, out=block[rows]), len(block)
+        )
+
+    def _orthonormaliser(self, gram: np.ndarray) -> np.ndarray:
+        """T that makes a block with this Gram matrix orthonormal, bar what rounding has lost."""
+        scale = 1 / np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        values, vectors = linalg.eigh(gram * np.outer(scale, scale))
+        kept = values > self.eps**0.5 * values[-1]
+        return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+    def _inner(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.backend.sum_over_rows(lambda rows: (a[rows].T @ b[rows]).astype(float), len(a))
+
+    def _cast(self, small: np.ndarray) -> np.ndarray:
+        return small.astype(self.backend.dtype)

@@ -11,6 +11,7 @@ from fastgmc.graphs.adjacency import read_graph
 from fastgmc.inputs.checks import library_of, positions, real_array
 from fastgmc.inputs.frames import is_frame, own_labels, read_frame
 from fastgmc.inputs.labels import Labels, distinct_labels, factorize
+from fastgmc.inputs.ordering import last_of_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +146,7 @@ def _strongest(
             f"{name} has negative weights, down to {np.nanmin(weights):g}. Drop those edges."
         )
     keys = starts.astype(np.int64) * size + ends
-    order = np.lexsort((weights, keys))
-    kept = order[np.diff(keys[order], append=-1) != 0]
+    kept = last_of_each(keys, np.lexsort((weights, keys)))
     return read_graph(
         sparse.coo_array((weights[kept], (starts[kept], ends[kept])), (size, size)), name
     )

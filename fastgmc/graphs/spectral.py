@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fastgmc.graphs.eigensolver import lowest_pairs
 from fastgmc.graphs.labelled import read_nodes
-from fastgmc.inputs.checks import whole_number
+from fastgmc.inputs.checks import positive, whole_number
 from fastgmc.kernels.cpu import CpuBackend, host_backend
 
 EXACT = 1e-10
@@ -35,7 +36,9 @@ def laplacian(graph: Any) -> sparse.csr_array:
     return laplacian_of(read_nodes(graph, "graph")[0])
 
 
-def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def spectrum(
+    graph: Any, k: int | None = None, *, tol: float = EXACT
+) -> tuple[np.ndarray, np.ndarray]:
     """The lowest eigenvalues and eigenvectors of a graph's Laplacian.
 
     The result is repeatable. The first vector is the constant. A graph with c components has
@@ -48,6 +51,9 @@ def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         Edge weights, as for `laplacian`.
     k : int, optional
         How many pairs to return. By default, all n.
+    tol : float, default 1e-10
+        The most that ``|L v - value * v|`` may be, as a share of the k-th eigenvalue, as far
+        as rounding allows. 0.01 is enough to start a descent, and several times faster.
 
     Returns
     -------
@@ -67,7 +73,7 @@ def spectrum(graph: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     count = size if k is None else whole_number(k, "k", low=1, high=size)
     host = host_backend()
     with host.running():
-        return lowest_spectrum(host, adjacency, count)
+        return lowest_spectrum(host, adjacency, count, positive(tol, "tol"))
 
 
 def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
@@ -75,30 +81,37 @@ def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
 
 
 def lowest_spectrum(
-    host: CpuBackend, adjacency: sparse.csr_array, count: int, tol: float = EXACT
+    host: CpuBackend,
+    adjacency: sparse.csr_array,
+    count: int,
+    tol: float = EXACT,
+    dtype: DTypeLike = np.float64,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`spectrum` of a checked adjacency matrix."""
     size = adjacency.shape[0]
-    host.require_memory(6 * 8 * size * count, f"{count:,} eigenvectors on {size:,} nodes")
+    host.require_memory(
+        (28 if tol > 1e-4 else 48) * size * (count + 8), f"{count:,} eigenvectors on {size:,} nodes"
+    )
     component, sizes = components_by_size(adjacency)
-    values, vectors = np.zeros(count), np.zeros((size, count))
-    n_null = min(count, len(sizes))
-    vectors[:, :n_null] = _null_vectors(sizes, n_null)[component]
-    if count == n_null:
-        return values, vectors
+    n_null, found = min(count, len(sizes)), []
+    if count > n_null:
+        matrix = laplacian_of(adjacency)
+        members = np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1])
+        for nodes in members[: np.count_nonzero(sizes > 1)]:
+            block = matrix[nodes][:, nodes] if len(sizes) > 1 else matrix
+            block.data /= (scale := block.diagonal().max())
+            lows, modes = lowest_pairs(host, block, min(count - n_null, len(nodes) - 1), tol)
+            found.append((np.maximum(lows, 0) * scale, nodes, modes))
 
-    matrix, found = laplacian_of(adjacency), []
-    members = np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1])
-    for nodes in members[: np.count_nonzero(sizes > 1)]:
-        block = matrix[nodes][:, nodes]
-        scale = block.diagonal().max()
-        lows, modes = lowest_pairs(host, block / scale, min(count - n_null, len(nodes) - 1), tol)
-        found += [(low * scale, nodes, mode) for low, mode in zip(lows, modes.T, strict=True)]
-    found.sort(key=lambda pair: pair[0])
-    for column, (value, nodes, mode) in zip(range(n_null, count), found, strict=False):
-        values[column] = max(value, 0)
-        vectors[nodes, column] = with_fixed_sign(mode)
-    return values, vectors
+    values = np.concatenate([np.zeros(n_null), *(lows for lows, _, _ in found)])
+    columns = np.argsort(np.argsort(values, kind="stable"))
+    vectors, first = np.zeros((size, count), dtype), n_null
+    vectors[:, :n_null] = _null_vectors(sizes, n_null)[component]
+    for lows, nodes, modes in found:
+        own = columns[first : first + len(lows)]
+        kept, first = own[own < count], first + len(lows)
+        vectors[np.ix_(nodes, kept)] = with_fixed_signs(modes[:, : len(kept)])
+    return np.sort(values)[:count], vectors
 
 
 def components_by_size(adjacency: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -109,10 +122,11 @@ def components_by_size(adjacency: sparse.csr_array) -> tuple[np.ndarray, np.ndar
     return np.argsort(order)[component], sizes[order]
 
 
-def with_fixed_sign(vector: np.ndarray) -> np.ndarray:
-    """The largest entry made positive. Symmetric graphs tie, so rounding must not choose it."""
-    magnitude = np.abs(vector)
-    return vector * np.sign(vector[np.argmax(magnitude >= (1 - 1e-6) * magnitude.max())])
+def with_fixed_signs(vectors: np.ndarray) -> np.ndarray:
+    """Each column's largest entry made positive. Entries may tie, so rounding must not choose."""
+    magnitudes = np.abs(vectors)
+    largest = np.argmax(magnitudes >= (1 - 1e-6) * magnitudes.max(axis=0), axis=0)
+    return vectors * np.sign(vectors[largest, np.arange(len(largest))])
 
 
 def _null_vectors(sizes: np.ndarray, count: int) -> np.ndarray:

@@ -83,7 +83,7 @@ def library_of(data: Any) -> str | None:
     """The optional library that an object comes from, found without importing it."""
     for kind in type(data).__mro__:
         name = kind.__module__.partition(".")[0]
-        if name in ("pandas", "polars", "networkx", "cupy", "cupyx"):
+        if name in ("pandas", "polars", "networkx", "cupy", "cupyx", "dask"):
             return name
     return None
 

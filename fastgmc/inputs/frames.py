@@ -8,7 +8,7 @@ import numpy as np
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import library_of, real_array
 from fastgmc.inputs.labels import Labels, distinct_labels, factorize
-from fastgmc.inputs.matrix import is_triplets
+from fastgmc.inputs.matrix import INDEX_NAMES, is_triplets
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def strip_labels(observed: Any) -> tuple[Any, Axes]:
     if not is_triplets(observed):
         return observed, Axes()
     parts, labels, library = list(observed), list[Labels | None]([None, None]), None
-    for axis, name in enumerate(("observed[0] (the rows)", "observed[1] (the columns)")):
+    for axis, name in enumerate(INDEX_NAMES):
         if library_of(parts[axis]) in ("pandas", "polars"):
             library = library_of(parts[axis])
             parts[axis], labels[axis] = factorize(parts[axis], name)

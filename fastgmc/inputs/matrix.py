@@ -7,15 +7,18 @@ from scipy import sparse
 
 from fastgmc.errors import InputError, warn
 from fastgmc.inputs.checks import is_sequence, on_host, positions, real_array, whole_number
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.memory import require_memory
 
 MAX_SIDE = 2**31 - 2
 MAX_VALUE = 1e300  # leaves room for sums and differences in float64
-BYTES_PER_NODE = 400  # the least that a fit needs for each row and column
+BYTES_PER_NODE, BYTES_PER_ENTRY = 400, 20  # the least that any fit needs
 
 Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]
 GraphSizes = tuple[int | None, int | None]
+Markers = tuple[float, ...] | None
+
+INDEX_NAMES = ("observed[0] (the rows)", "observed[1] (the columns)")
 
 
 def is_triplets(observed: Any) -> bool:
@@ -25,17 +28,29 @@ def is_triplets(observed: Any) -> bool:
 def read_matrix(
     observed: Any,
     shape: Any = None,
-    missing_values: tuple[float, ...] | None = None,
+    missing_values: Markers = None,
     graph_sizes: GraphSizes = (None, None),
     weights: Any = None,
     may_be_empty: bool = False,
 ) -> Observations:
     """The entries as given: not yet sorted or merged, and perhaps in the caller's arrays."""
+    data = entries_of(observed, shape, missing_values, graph_sizes, weights)
+    check_values(data)
+    if not may_be_empty:
+        require_entries(data)
+    if not (is_triplets(observed) or sparse.issparse(on_host(observed))) and weights is None:
+        question_full_matrix(data, missing_values)
+    return data
+
+
+def entries_of(
+    observed: Any, shape: Any, missing_values: Markers, graph_sizes: GraphSizes, weights: Any
+) -> Observations:
     observed = on_host(observed)
-    shape = None if shape is None else _read_shape(shape)
+    shape = None if shape is None else read_shape(shape)
     if is_triplets(observed):
         rows, cols, values = _read_triplets(observed, shape)
-        own_shape = shape or _infer_shape(rows, cols, graph_sizes)
+        own_shape = shape or infer_shape(rows, cols, graph_sizes)
     elif sparse.issparse(observed):
         own_shape = _two_dimensional(observed.shape)
         rows, cols, values = _stored_entries(observed)
@@ -43,12 +58,15 @@ def read_matrix(
         dense = real_array(observed, "observed")
         own_shape = _two_dimensional(dense.shape)
         known = ~_gaps(dense, missing_values)
-        if known.size and known.all() and missing_values is None and weights is None:
-            _question_full_matrix(dense)
-        (rows, cols), values = known.nonzero(), dense[known]
+        check_size(own_shape, int(np.count_nonzero(known)))
+        rows, cols = (  # half the size of what nonzero gives
+            np.broadcast_to(index, own_shape)[known]
+            for index in np.indices(own_shape, np.int32, sparse=True)
+        )
+        values = dense[known]
     if shape and shape != own_shape:
         raise InputError(f"shape is {shape}, but observed has shape {own_shape}. Leave shape out.")
-    check_size(own_shape)
+    check_size(own_shape, len(values))
 
     kept = ~_gaps(values, missing_values)
     if weights is not None:
@@ -57,15 +75,22 @@ def read_matrix(
         weights = weights[kept]
     if not kept.all():
         rows, cols, values = rows[kept], cols[kept], values[kept]
-    if len(values) or not may_be_empty:
-        _check_values(rows, cols, values)
     return Observations(
         rows.astype(np.int32, copy=False),
         cols.astype(np.int32, copy=False),
-        values.astype(np.float64, copy=False),
+        _narrowest(values),
         own_shape,
         weights,
     )
+
+
+def _narrowest(values: np.ndarray) -> np.ndarray:
+    """Float32 where that holds every value exactly, as it does ratings. Otherwise float64."""
+    with np.errstate(over="ignore", under="ignore"):
+        for part in (values[:100], values):
+            if not np.array_equal(narrow := part.astype(np.float32, copy=False), part):
+                return values.astype(np.float64, copy=False)
+    return narrow
 
 
 def _read_weights(
@@ -99,7 +124,7 @@ def _read_weights(
     return weights
 
 
-def _read_shape(shape: Any) -> tuple[int, int]:
+def read_shape(shape: Any) -> tuple[int, int]:
     if not is_sequence(shape) or len(shape) != 2:
         raise InputError(f"shape must be (number of rows, number of columns), not {shape!r}.")
     return whole_number(shape[0], "shape[0]", low=1), whole_number(shape[1], "shape[1]", low=1)
@@ -114,8 +139,8 @@ def _two_dimensional(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def _read_triplets(observed: tuple[Any, ...], shape: tuple[int, int] | None) -> Triplets:
-    rows = positions(observed[0], "observed[0] (the rows)", shape[0] if shape else None)
-    cols = positions(observed[1], "observed[1] (the columns)", shape[1] if shape else None)
+    rows = positions(observed[0], INDEX_NAMES[0], shape[0] if shape else None)
+    cols = positions(observed[1], INDEX_NAMES[1], shape[1] if shape else None)
     values = real_array(observed[2], "observed[2] (the values)")
     if not rows.shape == cols.shape == values.shape or rows.ndim != 1:
         raise InputError(
@@ -125,7 +150,7 @@ def _read_triplets(observed: tuple[Any, ...], shape: tuple[int, int] | None) -> 
     return rows, cols, values
 
 
-def _infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) -> tuple[int, int]:
+def infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) -> tuple[int, int]:
     """The least shape that holds the entries, or the graphs' sizes where those are larger."""
     least = int(rows.max(initial=0)) + 1, int(cols.max(initial=0)) + 1
     m, n = graph_sizes[0] or least[0], graph_sizes[1] or least[1]
@@ -134,7 +159,9 @@ def _infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) ->
     check_size((m, n))
     for axis, (index, name) in enumerate(((rows, "row"), (cols, "col"))):
         if graph_sizes[axis] is None and len(index):
-            used = np.count_nonzero(np.bincount(index.astype(np.int32, copy=False)))
+            seen = np.zeros(least[axis], bool)
+            seen[index] = True
+            used = np.count_nonzero(seen)
             if used < least[axis] / 2:
                 warn(
                     f"Only {used:,} of the {least[axis]:,} {name} positions in observed are "
@@ -148,11 +175,14 @@ def _infer_shape(rows: np.ndarray, cols: np.ndarray, graph_sizes: GraphSizes) ->
     return m, n
 
 
-def check_size(shape: tuple[int, int]) -> None:
+def check_size(shape: tuple[int, int], n_entries: int = 0) -> None:
     advice = "If the positions are ids, number them from 0"
     if max(shape) > MAX_SIDE:
         raise InputError(f"observed has shape {shape}; the limit is {MAX_SIDE:,} a side. {advice}.")
     require_memory(BYTES_PER_NODE * sum(shape), f"a matrix of shape {shape}. {advice}")
+    require_memory(
+        BYTES_PER_ENTRY * n_entries, f"{n_entries:,} entries. A Dask cluster can hold more"
+    )
 
 
 def _stored_entries(matrix: Any) -> Triplets:
@@ -166,46 +196,53 @@ def _stored_entries(matrix: Any) -> Triplets:
     return found.row, found.col, real_array(values, "observed")
 
 
-def read_markers(missing_values: Any) -> tuple[float, ...] | None:
+def read_markers(missing_values: Any) -> Markers:
     if missing_values is None:
         return None
     markers = list(missing_values) if isinstance(missing_values, set) else missing_values
     return tuple(real_array(markers, "missing_values").ravel().tolist())
 
 
-def _gaps(values: np.ndarray, markers: tuple[float, ...] | None) -> np.ndarray:
+def _gaps(values: np.ndarray, markers: Markers) -> np.ndarray:
     gaps = np.isnan(values)
     # As Python numbers, markers are compared at the data's precision, so -99.9 finds its own.
-    for marker in markers or ():
-        gaps |= values == marker
+    with np.errstate(over="ignore"):
+        for marker in markers or ():
+            gaps |= values == marker
     return gaps
 
 
-def _question_full_matrix(dense: np.ndarray) -> None:
-    if np.count_nonzero(dense) < dense.size / 2:
+def question_full_matrix(data: EntrySet, markers: Markers) -> None:
+    """A dense matrix with no gap probably marks them in some other way."""
+    if markers is not None or data.density < 1:
+        return
+    zeros, *counts = data.count_of(0, *data.extremes)
+    if zeros > len(data) / 2:
         raise InputError(
             "observed has no gaps, and most of it is zero. If zero marks a gap, pass "
             "missing_values=0; if the zeros are real values, pass missing_values=()."
         )
-    if not np.isfinite(dense).all():
-        return  # an error follows
     advice = "Mark gaps with NaN, or pass missing_values."
-    count, extreme = max((np.count_nonzero(dense == x), x) for x in (dense.min(), dense.max()))
-    if count > max(1, dense.size / 100):
+    count, extreme = max(zip(counts, data.extremes, strict=True))
+    if count > max(1, len(data) / 100):
         advice = f"{extreme:g} occurs {count:,} times: if it is a gap, pass it as missing_values."
-    if 3 in dense.shape:
+    if 3 in data.shape:
         advice += " If it lists entries, pass them as a tuple (rows, cols, values)."
     warn(f"Nothing is missing in observed. {advice}")
 
 
-def _check_values(rows: np.ndarray, cols: np.ndarray, values: np.ndarray) -> None:
-    if not len(values):
+def require_entries(data: EntrySet) -> None:
+    if not len(data):
         raise InputError(
             "observed has no entries: it is empty, or every value is a gap or has weight 0."
         )
-    for at in (values.argmin(), values.argmax()):
-        if not abs(float(values[at])) <= MAX_VALUE:
+
+
+def check_values(data: Observations) -> None:
+    for at in (data.values.argmin(), data.values.argmax()) if len(data) else ():
+        if not abs(value := float(data.values[at])) <= MAX_VALUE:
             raise InputError(
-                f"observed holds {values[at]} at ({rows[at]}, {cols[at]}). Values must be finite, "
-                f"and at most {MAX_VALUE:g} in size. If it marks a gap, pass it as missing_values."
+                f"observed holds {value} at ({data.rows[at]}, {data.cols[at]}). Values must "
+                f"be finite, and at most {MAX_VALUE:g} in size. If it marks a gap, pass it as "
+                "missing_values."
             )

@@ -1,154 +1,294 @@
-"""The one form in which methods see the data."""
+"""The form in which methods see the data.
 
-from collections.abc import Callable
+A pass over the entries takes them a piece at a time. Its temporary arrays are then small, and
+the same code serves entries that lie on a cluster.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from fastgmc.errors import InputError, warn
-from fastgmc.inputs.checks import is_sequence, real_array
+if TYPE_CHECKING:
+    from fastgmc.kernels.cpu import CpuBackend
+    from fastgmc.kernels.protocol import Backend, PackedEntries
 
-Range = tuple[float, float]
+PIECE = 2**18  # entries
 
-PILE_SHARE = 0.005  # of the values, and at least PILE_COUNT, must sit on a bound
-PILE_COUNT = 3
-MAX_LEVELS = 20
+Change = Callable[["Observations"], "Observations"]
+PerEntry = Callable[["Observations"], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Observations:
-    """Distinct entries, sorted by row and then column: int32 positions, finite float64 values."""
+class EntrySet(ABC):
+    """Distinct entries, wherever they lie, numbered in order of row and then column."""
 
-    rows: np.ndarray
-    cols: np.ndarray
-    values: np.ndarray
     shape: tuple[int, int]
-    weights: np.ndarray | None = None
-    """Above 0, where there are any."""
+
+    @abstractmethod
+    def reduce(self, function: Callable[["Observations"], Any], merge: Any = operator.add) -> Any:
+        """Merge what `function` gives for each piece, in order."""
+
+    @abstractmethod
+    def derive(self, change: Change, same_places: bool = False) -> "EntrySet":
+        """A view in which each piece is changed whenever it is read."""
+
+    @abstractmethod
+    def product(self, backend: "CpuBackend", axis: int, dense: np.ndarray) -> np.ndarray:
+        """``W @ dense`` for axis 0, else ``W.T @ dense``. W holds the entries' weights, or 1."""
+
+    @abstractmethod
+    def packed(self, backend: "Backend") -> "PackedEntries":
+        """The entries, laid out for a backend's loss kernels."""
+
+    @property
+    @abstractmethod
+    def has_weights(self) -> bool: ...
 
     def __len__(self) -> int:
-        return len(self.values)
+        return int(self.counts(0).sum())
 
     @property
     def density(self) -> float:
         return len(self) / (self.shape[0] * self.shape[1])
 
+    def counts(self, axis: int) -> np.ndarray:
+        """The number of entries in each row (axis 0) or column (axis 1)."""
+        return np.split(self._counts, [self.shape[0]])[axis]
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self.reduce(_count_both_sides)
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest value and the highest."""
+        negated, high = self.reduce(
+            lambda piece: [-piece.values.min(initial=np.inf), piece.values.max(initial=-np.inf)],
+            np.maximum,
+        )
+        return -float(negated), float(high)
+
+    def count_of(self, *values: float) -> np.ndarray:
+        """How often each of these values occurs."""
+        return self.reduce(lambda p: np.array([np.count_nonzero(p.values == x) for x in values]))
+
+    def resized(self: Any, shape: tuple[int, int]) -> Any:
+        """With more rows or columns, which are empty. Not for views."""
+        return replace(self, shape=shape)
+
+    def relative(self) -> "EntrySet":
+        """With the weights scaled to a mean of 1."""
+        if not self.has_weights:
+            return self
+        top, mean = self._weight_scale
+        return self.derive(
+            lambda piece: replace(piece, weights=piece.weights / top / mean), same_places=True
+        )
+
+    @property
+    def mean_weight(self) -> float:
+        return float(np.prod(self._weight_scale)) if self.has_weights else 1.0
+
+    @cached_property
+    def _weight_scale(self) -> tuple[Any, Any]:
+        top = self.reduce(lambda piece: np.max(piece.weights, initial=0), max)
+        return top, self.reduce(lambda piece: np.sum(piece.weights / top)) / len(self)
+
+    def with_values(self, values: PerEntry) -> "EntrySet":
+        return self.derive(lambda piece: replace(piece, values=values(piece)), same_places=True)
+
+    def with_weights(self, weights: Callable[["Observations"], np.ndarray | None]) -> "EntrySet":
+        return self.derive(lambda piece: replace(piece, weights=weights(piece)), same_places=True)
+
+    def average(self, function: PerEntry) -> float:
+        """The weighted mean of a number that `function` gives for each entry."""
+        return self.relative().reduce(lambda p: float(p.times_weights(function(p)).sum())) / len(
+            self
+        )
+
+    def where(self, condition: PerEntry) -> np.ndarray:
+        """The numbers of the entries that meet a condition."""
+        return np.concatenate(self.reduce(lambda p: [p.first + np.flatnonzero(condition(p))]))
+
+    def take(self, numbers: np.ndarray) -> "Observations":
+        """The entries with these ascending numbers, in memory."""
+        return concatenate(self.reduce(lambda piece: [piece.subset(piece.among(numbers))]))
+
+    def collect(self) -> "Observations":
+        """All the entries, in memory."""
+        return concatenate(self.reduce(lambda piece: [piece]))
+
+    def without(self, numbers: np.ndarray) -> "EntrySet":
+        """All but the entries with these ascending numbers."""
+        return self.derive(partial(_without, numbers))
+
+
+class LocalEntries(EntrySet):
+    """Entries in this process."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator["Observations"]:
+        """At least one, with float64 values."""
+
+    def reduce(self, function: Callable[["Observations"], Any], merge: Any = operator.add) -> Any:
+        return reduce(merge, map(function, self.pieces()))
+
+    def derive(self, change: Change, same_places: bool = False) -> "LocalEntries":
+        return Derived(self, change, self.shape, same_places)
+
+    def product(self, backend: "CpuBackend", axis: int, dense: np.ndarray) -> np.ndarray:
+        out, dense = backend.zeros(self.shape[axis], dense.shape[1]), backend.adopt(dense)
+        for piece in self.pieces():
+            backend.add_rows(piece.index(axis), piece.index(1 - axis), piece.weights, dense, out)
+        return out
+
+    def packed(self, backend: "Backend") -> "PackedEntries":
+        return backend.entries(self)
+
+    @cached_property
+    def has_weights(self) -> bool:
+        return next(self.pieces()).weights is not None
+
+
+class Derived(LocalEntries):
+    def __init__(
+        self,
+        source: LocalEntries,
+        change: Change,
+        shape: tuple[int, int],
+        same_places: bool = False,
+    ) -> None:
+        self.source, self.change, self.same_places = source, change, same_places
+        self.shape = shape
+
+    def pieces(self) -> Iterator["Observations"]:
+        return map(self.change, self.source.pieces())
+
+    def counts(self, axis: int) -> np.ndarray:
+        return self.source.counts(axis) if self.same_places else super().counts(axis)
+
+
+@dataclass(frozen=True)
+class Observations(LocalEntries):
+    """Entries in arrays: int32 positions, and finite values."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    values: np.ndarray
+    """Float64 in a piece or a subset. The whole may be float32, where that loses nothing."""
+    shape: tuple[int, int]
+    weights: Any = None
+    """An array of numbers above 0, or None."""
+    first: int = 0
+    """In a piece, the number of its first entry."""
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int]) -> "Observations":
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), shape)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __sizeof__(self) -> int:
+        """Dask places work by it."""
+        return sum(
+            getattr(x, "nbytes", 0) for x in (self.rows, self.cols, self.values, self.weights)
+        )
+
+    def pieces(self) -> Iterator["Observations"]:
+        # No smaller than the sides, as a pass may make an array of their length for each piece.
+        size = max(PIECE, sum(self.shape))
+        for start in range(0, max(len(self), 1), size):
+            yield self.subset(slice(start, start + size), self.first + start)
+
     def index(self, axis: int) -> np.ndarray:
         return (self.rows, self.cols)[axis]
 
-    def counts(self, axis: int) -> np.ndarray:
-        """The number of entries in each row (axis 0) or column (axis 1)."""
-        return np.bincount(self.index(axis), minlength=self.shape[axis])
+    def among(self, numbers: np.ndarray) -> np.ndarray:
+        """The places here of those ascending entry numbers that fall in this piece."""
+        begin, end = numbers.searchsorted([self.first, self.first + len(self)])
+        return numbers[begin:end] - self.first
 
-    def relative_weights(self) -> np.ndarray | None:
-        """The weights, scaled to a mean of 1."""
+    def times_weights(self, values: np.ndarray) -> np.ndarray:
+        return values if self.weights is None else values * self.weights
+
+    def noise_scaled(self, errors: np.ndarray) -> np.ndarray:
+        """Errors times the root of each entry's relative weight, so that all are alike."""
         if self.weights is None:
-            return None
-        weights = self.weights / self.weights.max()
-        return weights / weights.mean()
+            return errors
+        top, mean = self._weight_scale
+        return errors * np.sqrt(self.weights / top / mean)
 
-    def weighted(self, values: np.ndarray, power: float = 1.0) -> np.ndarray:
-        weights = self.relative_weights()
-        return values if weights is None else values * weights**power
-
-    def subset(self, keep: np.ndarray) -> "Observations":
+    def subset(self, keep: np.ndarray | slice, first: int = 0) -> "Observations":
+        values = self.values[keep].astype(np.float64, copy=False)
         weights = None if self.weights is None else self.weights[keep]
-        return Observations(
-            self.rows[keep], self.cols[keep], self.values[keep], self.shape, weights
-        )
+        return Observations(self.rows[keep], self.cols[keep], values, self.shape, weights, first)
 
     def transposed(self) -> "Observations":
         flipped = replace(self, rows=self.cols, cols=self.rows, shape=self.shape[::-1])
-        return flipped.subset(self.csr(np.arange(len(self))).tocsc().data)
+        return flipped.subset(np.argsort(self.cols, kind="stable"))
 
-    def pattern_of(self, rows: np.ndarray) -> sparse.csr_array:
-        """Which entries these rows have. A row past the end has none."""
-        begins, ends = (self.rows.searchsorted(rows, side) for side in ("left", "right"))
+    def keys(self) -> np.ndarray:
+        """Each entry's place in the flattened matrix."""
+        return flat_positions(self.rows, self.cols, self.shape)
+
+    def search(self, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many entries come before each of these cells, and whether the cell is an entry."""
+        low, ends = (self.rows.searchsorted(rows, side) for side in ("left", "right"))
+        if not len(self):
+            return low, np.zeros(len(low), bool)
+        high = ends
+        while (open_ := low < high).any():  # bisect all the rows at once
+            middle = (low + high) // 2
+            before = self.cols.take(middle, mode="clip") < cols
+            low, high = np.where(open_ & before, middle + 1, low), np.where(before, high, middle)
+        return low, (low < ends) & (self.cols.take(low, mode="clip") == cols)
+
+    def pattern_of(self, nodes: np.ndarray, axis: int = 0) -> sparse.csr_array:
+        """Which entries these rows (axis 0) or columns have. One past the end has none."""
+        if axis and len(nodes):
+            wanted = np.zeros(self.shape[1] + 1, bool)
+            wanted[nodes] = True
+            found = self.take(self.where(lambda piece: wanted[piece.cols]))
+            return found.transposed().pattern_of(nodes)
+        nodes = nodes.astype(np.int32)  # or searching would convert all the entries
+        begins, ends = (self.rows.searchsorted(nodes, side) for side in ("left", "right"))
         starts = np.concatenate([[0], np.cumsum(ends - begins)])
         cols = self.cols[np.arange(starts[-1]) + np.repeat(begins - starts[:-1], ends - begins)]
         return sparse.csr_array(
-            (np.ones(len(cols), bool), cols, starts), (len(rows), self.shape[1])
+            (np.ones(len(cols), bool), cols, starts), (len(nodes), self.shape[1 - axis])
         )
 
     def coo(self, values: np.ndarray) -> sparse.coo_array:
         """A matrix with these values in the observed places."""
         return sparse.coo_array((values, (self.rows, self.cols)), self.shape)
 
-    def csr(self, values: np.ndarray) -> sparse.csr_array:
-        starts = self.rows.searchsorted(np.arange(self.shape[0] + 1, dtype=np.int32))
-        starts = starts.astype(sparse.get_index_dtype(maxval=len(self)))
-        return sparse.csr_array((values, self.cols, starts), self.shape)
+
+def concatenate(parts: Sequence[Observations]) -> Observations:
+    if len(parts) == 1:
+        return replace(parts[0], first=0)
+    rows, cols, values = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("rows", "cols", "values")
+    )
+    weights = None if parts[0].weights is None else np.concatenate([p.weights for p in parts])
+    return Observations(rows, cols, values, parts[0].shape, weights)
 
 
 def flat_positions(rows: np.ndarray, cols: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return rows.astype(np.int64) * shape[1] + cols.astype(np.int64, copy=False)
 
 
-def sort_and_merge(
-    raw: Observations, duplicates: str, label: Callable[[int, Any], Any] = lambda _, at: at
-) -> Observations:
-    """Put entries in order, in arrays of our own, and resolve repeated positions."""
-    matrix = raw.coo(raw.values).tocsr()
-    if matrix.nnz == len(raw):  # else SciPy has summed the repeats
-        rows = np.repeat(np.arange(raw.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-        weights = None if raw.weights is None else raw.coo(raw.weights).tocsr().data
-        return Observations(
-            rows, matrix.indices.astype(np.int32, copy=False), matrix.data, raw.shape, weights
-        )
-
-    keys = flat_positions(raw.rows, raw.cols, raw.shape)
-    order = np.argsort(keys, kind="stable")
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    counts = np.diff(firsts, append=len(raw))
-    example = order[firsts[np.argmax(counts > 1)]]
-    found = (
-        f"observed repeats {np.count_nonzero(counts > 1):,} position(s), "
-        f"such as ({label(0, raw.rows[example])}, {label(1, raw.cols[example])})"
-    )
-    if duplicates == "error":
-        raise InputError(f'{found}. Remove the repeats, or pass duplicates="mean" or "last".')
-    merged = raw.subset(order[firsts + counts - 1])
-    if duplicates == "mean":
-        warn(f'{found}; their values were averaged. duplicates="last" keeps the last instead.')
-        weights = np.ones(len(raw)) if raw.weights is None else raw.weights[order]
-        totals = np.add.reduceat(weights, firsts)
-        values = np.add.reduceat(raw.values[order] * (weights / np.repeat(totals, counts)), firsts)
-        return replace(
-            merged, values=values, weights=None if raw.weights is None else totals / counts
-        )
-    return merged
+def _count_both_sides(piece: Observations) -> np.ndarray:
+    return np.concatenate([np.bincount(piece.index(k), minlength=piece.shape[k]) for k in (0, 1)])
 
 
-def discrete_levels(values: np.ndarray) -> np.ndarray | None:
-    """The distinct values, if they are few and each is used often, as on a rating scale."""
-    if len(np.unique(values[:: 1 + len(values) // 1000])) > MAX_LEVELS:
-        return None
-    starts = range(0, len(values), 2**20)
-    levels = np.unique(np.concatenate([np.unique(values[at : at + 2**20]) for at in starts]))
-    return levels if 2 <= len(levels) <= min(MAX_LEVELS, len(values) / PILE_COUNT) else None
-
-
-def read_value_range(value_range: Any, values: np.ndarray) -> Range:
-    """The bounds for predictions; infinite where there is none."""
-    if value_range is None:
-        return -np.inf, np.inf
-    if isinstance(value_range, str) and value_range == "auto":
-        pile = max(PILE_COUNT, PILE_SHARE * len(values))
-        low, high = (
-            float(extreme) if np.count_nonzero(values == extreme) >= pile else unbounded
-            for extreme, unbounded in ((values.min(), -np.inf), (values.max(), np.inf))
-        )
-        return low, high
-    if is_sequence(value_range) and len(value_range) == 2:
-        given = [
-            unbounded if bound is None else bound
-            for bound, unbounded in zip(value_range, (-np.inf, np.inf), strict=True)
-        ]
-        bounds = real_array(given, "value_range")
-        if bounds.ndim == 1 and bounds[0] < bounds[1]:
-            return float(bounds[0]), float(bounds[1])
-    raise InputError(
-        f'value_range must be "auto", None or (low, high) with low < high, not {value_range!r}.'
-    )
+def _without(numbers: np.ndarray, piece: Observations) -> Observations:
+    keep = np.ones(len(piece), bool)
+    keep[piece.among(numbers)] = False
+    return piece.subset(keep, piece.first - int(numbers.searchsorted(piece.first)))

@@ -10,16 +10,12 @@ from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import Graphs, check_graphs_fit
 from fastgmc.graphs.labelled import node_positions, read_nodes, renumbered
 from fastgmc.inputs.checks import one_of
-from fastgmc.inputs.frames import Axes, align_companion, strip_labels
+from fastgmc.inputs.frames import Axes
 from fastgmc.inputs.labels import Labels
-from fastgmc.inputs.matrix import check_size, is_triplets, read_markers, read_matrix
-from fastgmc.inputs.observations import (
-    Observations,
-    Range,
-    discrete_levels,
-    read_value_range,
-    sort_and_merge,
-)
+from fastgmc.inputs.matrix import Markers, check_size, is_triplets, read_markers
+from fastgmc.inputs.observations import EntrySet
+from fastgmc.inputs.reader import reader_for
+from fastgmc.inputs.scale import Range, discrete_levels, read_value_range
 from fastgmc.inputs.validation import read_validation
 
 GRAPH_NAMES = ("row_graph", "col_graph")
@@ -27,14 +23,14 @@ GRAPH_NAMES = ("row_graph", "col_graph")
 
 @dataclass(frozen=True)
 class Inputs:
-    data: Observations
+    data: EntrySet
     graphs: Graphs
     axes: Axes
     value_range: Range
     levels: np.ndarray | None = None
     """The values of a discrete scale."""
     validation: str | np.ndarray = "auto"
-    missing_values: tuple[float, ...] | None = None
+    missing_values: Markers = None
 
 
 def read_inputs(
@@ -48,12 +44,14 @@ def read_inputs(
     duplicates: str = "mean",
     value_range: Any = "auto",
     validation: Any = "auto",
+    client: Any = None,
+    n_threads: int | None = None,
 ) -> Inputs:
     one_of(duplicates, "duplicates", ("mean", "last", "error"))
-    given_as, (observed, axes) = observed, strip_labels(observed)
-    weights = align_companion(weights, given_as, axes, "weights")
-    validation = align_companion(validation, given_as, axes, "validation")
-    long = is_triplets(observed)
+    reader = reader_for(observed, weights, client, n_threads)
+    axes, long = reader.axes, is_triplets(observed)
+    if not isinstance(validation, str):
+        validation = reader.companion(validation, "validation")
     if long and shape is not None and axes.library:
         raise InputError(
             "shape is for positions, but series carry labels. Leave shape out, or pass "
@@ -67,10 +65,11 @@ def read_inputs(
     ]
 
     markers, sizes = read_markers(missing_values), (sides[0].size(long), sides[1].size(long))
-    data = read_matrix(observed, shape, markers, sizes, weights)
-    bounds, levels = read_value_range(value_range, data.values), discrete_levels(data.values)
-    data = sort_and_merge(data, duplicates, axes.values)
-    held = read_validation(validation, observed, data)
+    data = reader.read(shape, markers, sizes)
+    bounds, levels = read_value_range(value_range, data), discrete_levels(data)
+    data, repeats = reader.in_order(data, duplicates)
+    repeats.report(duplicates, axes.values)
+    held = read_validation(validation, reader.observed, data)
 
     m, n = (
         side.align(size, long and shape is None)
@@ -79,7 +78,7 @@ def read_inputs(
     graphs = sides[0].graph, sides[1].graph
     check_graphs_fit(graphs, (m, n))
     axes = replace(axes, labels=(sides[0].labels, sides[1].labels))
-    return Inputs(replace(data, shape=(m, n)), graphs, axes, bounds, levels, held, markers)
+    return Inputs(data.resized((m, n)), graphs, axes, bounds, levels, held, markers)
 
 
 @dataclass

@@ -8,13 +8,13 @@ from scipy import sparse
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import on_host, one_of, positions, real_array
 from fastgmc.inputs.matrix import is_triplets
-from fastgmc.inputs.observations import Observations, flat_positions
+from fastgmc.inputs.observations import EntrySet, flat_positions
 
 PATTERNS = ("auto", "entries", "blocks", "rows", "cols")
 
 
-def read_validation(validation: Any, observed: Any, data: Observations) -> str | np.ndarray:
-    """A pattern's name, or for each entry of `data` whether the caller's mask holds it out."""
+def read_validation(validation: Any, observed: Any, data: EntrySet) -> str | np.ndarray:
+    """A pattern's name, or the numbers of the entries that the caller's mask holds out."""
     if isinstance(validation, str) or validation is None:
         return one_of(validation, "validation", PATTERNS)
     validation = on_host(validation)
@@ -25,18 +25,17 @@ def read_validation(validation: Any, observed: Any, data: Observations) -> str |
     if mask.shape == data.shape:
         rows, cols = mask.nonzero()
     elif is_triplets(observed) and mask.shape == np.shape(observed[0]):
-        rows, cols = (positions(index, "observed")[mask != 0] for index in observed[:2])
+        rows, cols = (positions(index, "observed")[mask.nonzero()] for index in observed[:2])
     else:
         raise InputError(
             f"validation has shape {mask.shape}. A mask needs the matrix's shape, {data.shape}, "
             "or one item per entry of (rows, cols, values)."
         )
-    held = np.isin(
-        flat_positions(data.rows, data.cols, data.shape), flat_positions(rows, cols, data.shape)
-    )
-    if held.all() or not held.any():
+    marked = np.sort(np.append(flat_positions(rows, cols, data.shape), np.iinfo(np.int64).max))
+    held = data.where(lambda piece: marked[marked.searchsorted(keys := piece.keys())] == keys)
+    if len(held) in (0, len(data)):
         raise InputError(
-            f"validation holds out {'all' if held.any() else 'none'} of the observed entries. "
+            f"validation holds out {'all' if len(held) else 'none'} of the observed entries. "
             "It must be True for some of them, and False for the rest."
         )
     return held

@@ -1,24 +1,29 @@
 """The CPU backends: dense algebra and kernels, split by rows over a team of threads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
+from itertools import pairwise
 from math import prod
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from fastgmc.inputs.observations import LocalEntries
 from fastgmc.kernels import compiled
 from fastgmc.kernels.blas import single_threaded_blas
-from fastgmc.kernels.cpu_sparse import CpuEntries, CpuSparse
+from fastgmc.kernels.cpu_entries import CpuEntries
+from fastgmc.kernels.cpu_sparse import CpuSparse
 from fastgmc.kernels.threads import Team, default_thread_count
 from fastgmc.memory import require_memory
 
 ALIGNMENT = 64
 GRAM_STRIP = 192
 TRANSPOSE_STRIP = 256
+ROW_BLOCK = 4096  # of a tall array, so that temporary ones stay in the cache
 
 # The work that pays for waking a thread: multiply-adds in BLAS, or numbers read elsewhere.
 BLAS_GRAIN = 2_000_000
@@ -30,7 +35,7 @@ class CpuBackend:
 
     def __init__(self, name: str, dtype: DTypeLike, team: Team) -> None:
         self.name = name
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.team = team
         self.compiled = compiled.load(self.dtype.name)
         self.kernels: ModuleType = self.compiled
@@ -40,6 +45,13 @@ class CpuBackend:
 
             self.kernels = numba_cpu
             self.lanes = numba_vectors.VECTOR_BYTES // self.dtype.itemsize
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.dtype, self.team)
+
+    def at_precision(self, dtype: DTypeLike) -> "CpuBackend":
+        """The compiled kernels on the same threads."""
+        return CpuBackend("cython", dtype, self.team)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -75,8 +87,8 @@ class CpuBackend:
         self.team.map(lambda rows: out[rows].fill(0), self.split(len(out), out.size))
         return out
 
-    def entries(self, matrix: sparse.coo_array, confidence: np.ndarray | None = None) -> CpuEntries:
-        return CpuEntries(self, matrix, confidence)
+    def entries(self, data: LocalEntries) -> CpuEntries:
+        return CpuEntries(self, data)
 
     def sparse(self, matrix: sparse.csr_array) -> CpuSparse:
         return CpuSparse(self, matrix)
@@ -92,6 +104,23 @@ class CpuBackend:
         )
         return out
 
+    def add_rows(
+        self,
+        targets: np.ndarray,
+        sources: np.ndarray,
+        weights: np.ndarray | None,
+        dense: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """``out[targets] += weights * dense[sources]``. Each thread takes some of the columns."""
+        width, line = dense.shape[1], ALIGNMENT // self.dtype.itemsize
+        parts = min(self.shares(len(targets) * width // 4), max(1, width // line))
+        cuts = [width // line * k // parts * line for k in range(parts)]
+        self.team.map(
+            lambda cols: self.compiled.add_rows(targets, sources, weights, dense, out, *cols),
+            list(pairwise([*cuts, width])),
+        )
+
     def matmul(self, a: np.ndarray, b: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
         (m, inner), n = a.shape, b.shape[1]
         out = self.empty(m, n) if add_to is None else add_to
@@ -99,8 +128,11 @@ class CpuBackend:
         def block(where: tuple[slice, slice]) -> None:
             if add_to is None:
                 np.matmul(a[where[0]], b[:, where[1]], out=out[where])
-            else:
-                out[where] += a[where[0]] @ b[:, where[1]]
+                return
+            first, last, _ = where[0].indices(m)
+            for top in range(first, last, ROW_BLOCK):
+                rows = slice(top, min(top + ROW_BLOCK, last))
+                out[rows, where[1]] += a[rows] @ b[:, where[1]]
 
         shares = self.split(max(m, inner // 2, n), m * inner * n, BLAS_GRAIN)
         if len(shares) > 1 and inner // 2 > max(m, n):
@@ -125,6 +157,20 @@ class CpuBackend:
 
         self.team.map(strip, range(0, width, GRAM_STRIP))
         return out
+
+    def exact_gram(self, a: np.ndarray) -> np.ndarray:
+        """``a.T @ a`` in float64."""
+        return self.sum_over_rows(lambda rows: (part := a[rows].astype(float)).T @ part, len(a))
+
+    def sum_over_rows(self, work: Callable[[slice], Any], length: int) -> Any:
+        """The sum of what `work` gives for each block of rows, always in one order."""
+        blocks = [slice(top, top + ROW_BLOCK) for top in range(0, length, ROW_BLOCK)]
+        shares = [blocks[share] for share in self.split(len(blocks), len(blocks), 1)]
+        return sum(self.team.map(lambda share: sum(map(work, share)), shares))
+
+    def for_rows(self, work: Callable[[slice], Any], length: int) -> None:
+        """Do `work` on each block of rows."""
+        self.team.map(work, [slice(top, top + ROW_BLOCK) for top in range(0, length, ROW_BLOCK)])
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> float:
         shares = self.split(len(a), a.size)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import BackendError, TooLargeError
+from fastgmc.inputs.observations import LocalEntries
 from fastgmc.kernels.protocol import Array, Scalar
 from fastgmc.memory import require_memory
 
@@ -96,10 +97,9 @@ class CudaBackend:
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, self.dtype)
 
-    def entries(
-        self, matrix: sparse.coo_array, confidence: np.ndarray | None = None
-    ) -> "CudaEntries":
-        return CudaEntries(self, matrix, confidence)
+    def entries(self, data: LocalEntries) -> "CudaEntries":
+        whole = data.collect()
+        return CudaEntries(self, whole.coo(whole.values.astype(self.dtype)), whole.weights)
 
     def sparse(self, matrix: sparse.csr_array) -> "CudaSparse":
         return CudaSparse(self, matrix)

@@ -5,7 +5,7 @@ from typing import Any
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import is_on_gpu, real_array
 from fastgmc.inputs.matrix import read_matrix
-from fastgmc.inputs.observations import sort_and_merge
+from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.kernels.blas import single_threaded_blas
 from fastgmc.kernels.protocol import Array
@@ -41,9 +41,7 @@ class Entries:
             read_matrix(observed, shape, missing_values=(), weights=weights), "error"
         )
         self.shape = data.shape
-        self._packed = self._backend.entries(
-            data.coo(data.values.astype(self._backend.dtype)), data.weights
-        )
+        self._packed = self._backend.entries(data)
         self._zoomouts: dict[tuple[Level, ...], Zoomout] = {}
 
     def _factor(self, factor: Any, name: str, n_rows: int, n_cols: int | None = None) -> Array:

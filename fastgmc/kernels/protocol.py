@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from fastgmc.inputs.observations import LocalEntries
+
 Array: TypeAlias = Any
 """A NumPy or CuPy array, whichever the backend works on."""
 
@@ -57,10 +59,8 @@ class Backend(Protocol):
 
     def zeros(self, *shape: int) -> Array: ...
 
-    def entries(
-        self, matrix: sparse.coo_array, confidence: np.ndarray | None = None
-    ) -> PackedEntries:
-        """`confidence` weighs each entry's squared residual, in the order of `matrix`."""
+    def entries(self, data: LocalEntries) -> PackedEntries:
+        """An entry's weight multiplies its squared residual."""
 
     def sparse(self, matrix: sparse.csr_array) -> SparseOperator: ...
 

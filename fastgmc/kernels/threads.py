@@ -36,6 +36,9 @@ class Team:
         self.size = size
         self._owner: int | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Team, (self.size,)
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """``[work(item) for item in items]``, in parallel."""
         if len(items) == 1:

@@ -132,15 +132,9 @@ class Zoomout:
         # Level 0 has no entries in C_low, so its columns of A and V are left out.
         column_level = np.concatenate([col_level, row_level[ps[0] :]])
         rank = np.argsort(np.argsort(column_level, kind="stable"))
-        depth = -(-len(rank) // backend.lanes)
-        self.width = depth * backend.lanes
-        slots = rank % depth * backend.lanes + rank // depth
-
-        last = ps + qs - ps[0] - 1
-        weights = np.zeros((depth + 1, backend.lanes))
-        np.add.at(weights, (last % depth, last // depth), 2 * level_weights)
-        weights[depth] = weights.sum(axis=0)
-        self.weights = backend.array(weights)
+        slots, self.width = _slots(len(rank), backend.lanes)
+        ending = np.bincount(slots[ps + qs - ps[0] - 1], 2 * level_weights, self.width)
+        self.weights, slots = _by_lane(backend, ending), slots[rank]
 
         self.up = _Half(backend, ps[col_level], slots[: qs[-1]], ps[-1])
         self.low = _Half(backend, np.append(0, qs)[row_level], slots[qs[-1] :], qs[-1])
@@ -161,3 +155,34 @@ class Zoomout:
         self.up.pull_back(a, c, grad_left, grad_a, grad_c)
         self.low.pull_back(b, c.T, grad_right, grad_b, None if grad_c is None else grad_c.T)
         return ZoomoutResult(loss, grad_a, grad_c, grad_b, left, right)
+
+
+def gradients_in_other_lanes(
+    backend: Backend, entries: PackedEntries, left: Array, right: Array, weights: Array
+) -> tuple[Scalar, Array, Array]:
+    """`entries.gradients`, for factors packed on a machine whose vectors have another width."""
+    theirs, _ = _slots(left.shape[1], weights.shape[1])
+    ours, width = _slots(left.shape[1], backend.lanes)
+
+    def moved(array: Array, source: np.ndarray, target: np.ndarray, size: int) -> Array:
+        out = backend.zeros(len(array), size)
+        backend.copy_columns(array, backend.array(source), out, backend.array(target))
+        return out
+
+    *factors, ending = (
+        moved(x, theirs, ours, width) for x in (left, right, weights[:-1].reshape(1, -1))
+    )
+    loss, *grads = entries.gradients(factors[0], factors[1], _by_lane(backend, ending))
+    grad_left, grad_right = (moved(grad, ours, theirs, left.shape[1]) for grad in grads)
+    return loss, grad_left, grad_right
+
+
+def _slots(count: int, lanes: int) -> tuple[np.ndarray, int]:
+    """Where each of the sorted columns goes in a packed factor, and that factor's width."""
+    depth, columns = -(-count // lanes), np.arange(count)
+    return columns % depth * lanes + columns // depth, depth * lanes
+
+
+def _by_lane(backend: Backend, ending: np.ndarray) -> Array:
+    weights = ending.reshape(-1, backend.lanes)
+    return backend.array(np.vstack([weights, weights.sum(axis=0)]))

@@ -11,7 +11,8 @@ from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.gmc.solver import fit_gmc
 from fastgmc.methods.holdout import generous_fraction
 from fastgmc.methods.job import Fit, Job
-from fastgmc.methods.sgmc.options import SGMC
+from fastgmc.methods.sample import sample_of
+from fastgmc.methods.sgmc.options import SGMC, with_choices_of
 from fastgmc.methods.sgmc.solver import SgmcSolver
 
 Options = SGMC | GMC | Bayes
@@ -42,14 +43,8 @@ def read_method(method: Any) -> Options | None:
 def resumed(earlier: Options, job: Job) -> Options | None:
     """An earlier fit's choices, but with the length of the run left to be found again."""
     if isinstance(earlier, SGMC):
-        return replace(
-            earlier,
-            max_iter=None,
-            tol=SGMC.tol,
-            validation_fraction=SGMC.validation_fraction,
-            refit=True,
-        )
-    if job.backend.name == "cuda":
+        return with_choices_of(earlier, SGMC(learning_rate=earlier.learning_rate))
+    if not job.is_local:
         return None
     if isinstance(earlier, GMC):
         return earlier
@@ -58,17 +53,40 @@ def resumed(earlier: Options, job: Job) -> Options | None:
 
 
 def fit(job: Job, options: Options | None) -> Fit:
-    if isinstance(options, SGMC):
-        return SgmcSolver(job, options).fit()
     if isinstance(options, GMC):
         return fit_gmc(job, options)
-    return BayesSolver(job, options).fit() if options else fit_auto(job)
+    if isinstance(options, Bayes):
+        job.require_local("Bayes")
+    if options is None and not job.is_local:
+        return _fit_factors(job, SGMC(zoomout="auto"), optional_zoomout=True)
+    return _fit_factors(job, options)
+
+
+def _fit_factors(job: Job, options: SGMC | Bayes | None, optional_zoomout: bool = False) -> Fit:
+    """On a large problem, options are chosen on a sample."""
+
+    def solve(job: Job) -> Fit:
+        if isinstance(options, SGMC):
+            return SgmcSolver(job, options, optional_zoomout).fit()
+        return BayesSolver(job, options).fit() if options else fit_auto(job)
+
+    if (options and not options.needs_search) or not (sample := sample_of(job)):
+        return solve(job)
+    sampled = solve(sample.job)
+    if job.monitor.stopped:
+        return sample.lifted(sampled)
+    del sample
+    if isinstance(sampled.method, Bayes):
+        asked = options if isinstance(options, Bayes) else Bayes()
+        return BayesSolver(job, asked).fit_after(sampled)
+    chosen = with_choices_of(sampled.method, options if isinstance(options, SGMC) else SGMC())
+    return SgmcSolver(job, chosen).fit()
 
 
 def calibrate(job: Job, done: Fit) -> Fit:
     """Add what intervals need to a fit that held nothing out, by one more fit that does."""
     train, held = job.split(generous_fraction(0.05, len(job.data)))
     if held is None:  # with a handful of entries, the errors on them are all there is
-        return job.calibrated(done, done.model, train, train)
+        return job.calibrated(done, done.model, train, train.collect())
     trial = fit(replace(job, data=train, validation="auto"), done.method)
     return job.calibrated(done, trial.model, train, held)

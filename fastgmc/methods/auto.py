@@ -1,6 +1,5 @@
 """``method="auto"``: Bayes, unless SGMC is likely to win and then does."""
 
-from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.bayes.options import Bayes
 from fastgmc.methods.bayes.solver import BayesSolver
 from fastgmc.methods.holdout import clearly_better
@@ -15,7 +14,7 @@ PILOT_HANDICAP = 0.05  # the long chain's gain in mean squared error, which SGMC
 
 
 def fit_auto(job: Job) -> Fit:
-    if not isinstance(job.backend, CpuBackend):
+    if not job.is_local:
         return SgmcSolver(job, SGMC(zoomout="auto"), optional_zoomout=True).fit()
     bayes = BayesSolver(job, Bayes())
     pilot = bayes.pilot()

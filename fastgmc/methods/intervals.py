@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.model import Model, Spread
 
@@ -29,7 +29,7 @@ class Calibration:
     ) -> "Calibration":
         if len(held) < ENOUGH:
             return cls.normal()
-        deviation = model.moments(model.latent(host, held.rows, held.cols), held.rows, held.cols)[1]
+        deviation = model.estimates(host, held.rows, held.cols, with_deviations=True)[1]
         scores = np.sort(-errors / deviation)
         kept = np.linspace(0, len(scores) - 1, min(len(scores), MAX_SCORES))
         return cls(scores[kept.round().astype(int)])
@@ -46,7 +46,7 @@ class Calibration:
         return min(low, 0.0) * stretch, max(high, 0.0) * stretch
 
 
-def with_spread(model: Model, data: Observations, error: float) -> Model:
+def with_spread(model: Model, data: EntrySet, error: float) -> Model:
     """Give a model with no posterior one error everywhere, but more in empty rows and columns."""
     scale, doubts = max(error, 1e-300), []
     for axis in (0, 1):

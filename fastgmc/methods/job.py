@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import Graphs
-from fastgmc.inputs.observations import Observations, Range
+from fastgmc.inputs.observations import EntrySet, LocalEntries, Observations
 from fastgmc.inputs.problem import Inputs
+from fastgmc.inputs.scale import Range
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.protocol import Backend
-from fastgmc.methods.holdout import hold_out
+from fastgmc.methods.holdout import PLENTY, hold_out
 from fastgmc.methods.intervals import Calibration, with_spread
 from fastgmc.methods.model import Model
 from fastgmc.methods.warm import WarmStart
@@ -27,11 +29,12 @@ class Stream(IntEnum):
     COL_BASIS = 3
     PRIOR = 4
     CHAIN = 5
+    SAMPLE = 6
 
 
 @dataclass(frozen=True)
 class Job:
-    data: Observations
+    data: EntrySet
     graphs: Graphs
     value_range: Range
     levels: np.ndarray | None
@@ -45,6 +48,8 @@ class Job:
     warm: WarmStart | None = None
     spectra: dict[tuple[int, bool], np.ndarray] = field(default_factory=dict)
     """Eigenvectors computed ahead for many fits, by axis and by `standardize`."""
+    is_sample: bool = False
+    """Whether this is part of a larger problem, fitted only to choose options."""
 
     @classmethod
     def of(
@@ -56,29 +61,49 @@ class Job:
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64([self.seed, stream]))
 
-    def split(self, fraction: float) -> tuple[Observations, Observations | None]:
+    @property
+    def ends_after_search(self) -> bool:
+        return self.is_sample or self.monitor.stopped
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it runs on this machine's CPU, where every method can."""
+        return isinstance(self.backend, CpuBackend) and isinstance(self.data, LocalEntries)
+
+    def require_local(self, method: str) -> CpuBackend:
+        if not isinstance(self.backend, CpuBackend):
+            raise InputError(
+                f'{method} runs on the CPU only. Use backend="auto", or method="sgmc".'
+            )
+        if not self.is_local:
+            raise InputError(
+                f'{method} does not run on a cluster. Use method="sgmc" or "sgmc-z", or bring '
+                "the entries to this machine with dask.compute."
+            )
+        return self.backend
+
+    def split(self, fraction: float) -> tuple[EntrySet, Observations | None]:
         """The entries to train on, and those held out."""
         validation, rng = self.validation, self.rng(Stream.HOLDOUT)
-        if self.warm and isinstance(validation, str) and (fresh := self.warm.fresh.mean()) > 0:
+        if self.warm and self.warm.fresh is not None and isinstance(validation, str):
             # The earlier fit has seen the other entries, so they would flatter it.
-            sample = self.warm.fresh & (rng.random(len(self.data)) < min(0.3, fraction / fresh))
-            validation = sample if sample.any() and not sample.all() else validation
+            fresh = np.flatnonzero(self.warm.fresh)
+            if count := round(min(0.3 * len(fresh), fraction * len(self.data), PLENTY)):
+                validation = np.sort(rng.choice(fresh, count, replace=False, shuffle=False))
         held = hold_out(self.data, self.graphs, validation, fraction, rng)
         return (
-            (self.data, None) if held is None else (self.data.subset(~held), self.data.subset(held))
+            (self.data, None) if held is None else (self.data.without(held), self.data.take(held))
         )
 
     def errors(self, model: Model, held: Observations) -> np.ndarray:
         """Scaled by the root of each entry's weight."""
-        estimate = model.at(self.host, held.rows, held.cols).clip(*self.value_range)
-        return held.weighted(estimate - held.values, 0.5)
+        estimate = model.estimates(self.host, held.rows, held.cols)[0].clip(*self.value_range)
+        return held.noise_scaled(estimate - held.values)
 
-    def calibrated(
-        self, fit: "Fit", trial: Model, train: Observations, held: Observations
-    ) -> "Fit":
+    def calibrated(self, fit: "Fit", trial: Model, train: EntrySet, held: Observations) -> "Fit":
         """Give a fit with no posterior its intervals, from a like model that never saw `held`."""
         errors = self.errors(trial, held)
-        rmse = max(root_mean_square(errors), 1e-9 * root_mean_square(train.values))
+        rmse = max(root_mean_square(errors), 1e-9 * root_mean_square(held.values))
         calibration = Calibration.from_errors(
             with_spread(trial, train, rmse), held, errors, self.host
         )

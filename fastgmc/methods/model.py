@@ -38,15 +38,24 @@ class Model:
     link: Link | None = None
     spread: Spread | None = None
 
-    def latent(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        estimate = host.sampled_product(rows, cols, self.left, self.right)
-        estimate += self.row_offsets[rows]
-        estimate += self.col_offsets[cols]
-        return estimate
+    def estimates(
+        self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray, with_deviations: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`moments` at these places. Deviations that were not asked for are a single 0."""
+        mean = host.sampled_product(rows, cols, self.left, self.right)
+        deviation = np.zeros(len(rows) if with_deviations else 1)
 
-    def at(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        latent = self.latent(host, rows, cols)
-        return self.moments(latent, rows, cols)[0] if self.link else latent
+        def finish(start: int) -> None:
+            part = slice(start, start + LINK_BLOCK)
+            mean[part] += self.row_offsets[rows[part]]
+            mean[part] += self.col_offsets[cols[part]]
+            if self.link or with_deviations:
+                mean[part], spread = self.moments(mean[part], rows[part], cols[part])
+                if with_deviations:
+                    deviation[part] = spread
+
+        host.team.map(finish, range(0, len(rows), LINK_BLOCK))
+        return mean, deviation
 
     def moments(
         self, latent: np.ndarray, rows: np.ndarray, cols: np.ndarray

@@ -5,13 +5,15 @@ prior with precision ``ridge * I + strength * L``, relative to the noise. Both w
 the marginal likelihood by fixed-point (Fellner-Schall) updates, so a useless graph is ignored.
 """
 
+from math import sqrt
+
 import numpy as np
 from scipy import sparse
 
 from fastgmc.graphs.adjacency import Graphs
 from fastgmc.graphs.smoothing import Smoother
 from fastgmc.graphs.spectral import laplacian_of
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet
 from fastgmc.kernels.cpu import CpuBackend
 
 ROUNDS = 12
@@ -21,23 +23,27 @@ MAX_SMOOTHING = 1e4  # strength / ridge; beyond it the solves slow down for no g
 
 
 def fit_offsets(
-    backend: CpuBackend,
-    data: Observations,
-    values: np.ndarray,
-    graphs: Graphs,
-    rng: np.random.Generator,
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The level and the offsets of `values`, which have unit variance and `data`'s positions."""
-    pattern, weighted = data.csr(data.weighted(np.ones(len(data)))), data.weighted(values)
-    patterns = (pattern, pattern.T)
-    sums = [np.bincount(data.index(axis), weighted, data.shape[axis]) for axis in (0, 1)]
-    sides = [_Side(backend, patterns[axis].sum(axis=1), graphs[axis], rng) for axis in (0, 1)]
-    squares, level, noise = float(weighted @ values), 0.0, 1.0
+    backend: CpuBackend, data: EntrySet, graphs: Graphs, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Both offsets, the level among the rows', and the root mean square of what they leave.
+
+    The values must have unit variance, and the weights a mean of 1.
+    """
+
+    def summed(entries: EntrySet, axis: int, signal: np.ndarray) -> np.ndarray:
+        return entries.product(backend, axis, signal[:, None])[:, 0]
+
+    ones = [np.ones(size) for size in data.shape[::-1]]
+    weighted = data.with_weights(lambda piece: piece.times_weights(piece.values))
+    sums = [summed(weighted, axis, ones[axis]) for axis in (0, 1)]
+    counts = [summed(data, k, ones[k]) if data.has_weights else data.counts(k) for k in (0, 1)]
+    sides = [_Side(backend, counts[axis], graphs[axis], rng) for axis in (0, 1)]
+    squares, level, noise = len(data) * data.average(lambda piece: piece.values**2), 0.0, 1.0
     for _ in range(ROUNDS):
         for axis, side in enumerate(sides):
             other = sides[1 - axis]
             rest = level + other.offsets
-            targets = sums[axis] - patterns[axis] @ rest
+            targets = sums[axis] - summed(data, axis, rest)
             side.fit(targets)
             # The sum of squared residuals, from the sums that are at hand.
             unexplained = squares + rest @ (other.counts * rest - 2 * sums[1 - axis])
@@ -46,7 +52,7 @@ def fit_offsets(
         noise = max(unexplained, 0) / max(1, len(data) - sum(side.freedom for side in sides))
         for side in sides:
             side.learn_weights(noise)
-    return level, sides[0].offsets, sides[1].offsets
+    return level + sides[0].offsets, sides[1].offsets, sqrt(max(unexplained, 0) / len(data))
 
 
 class _Side:

@@ -3,36 +3,43 @@
 import numpy as np
 from scipy import linalg
 
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet
 from fastgmc.kernels.cpu import CpuBackend
 
-
-class Pattern:
-    def __init__(self, host: CpuBackend, data: Observations) -> None:
-        backend = CpuBackend("cython", np.float32, host.team)
-        self.shape = data.shape
-        by_row = data.csr(np.ones(len(data), np.float32))
-        self.spread = [backend.sparse(matrix) for matrix in (by_row, by_row.T.tocsr())]
-        # Unscaled, the vectors would describe little but the fullest rows and columns.
-        self.scales = [
-            (1 / np.sqrt(1 + data.counts(axis), dtype=np.float32))[:, None] for axis in (0, 1)
-        ]
-
-    def singular_vectors(
-        self, axis: int, count: int, steps: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly the leading vectors on the rows (axis 0) or columns, and their values."""
-        own, other = self.scales[axis], self.scales[1 - axis]
-        block = rng.standard_normal((self.shape[axis], count), np.float32)
-        for _ in range(steps):
-            image = own * self.spread[axis](other * self.spread[1 - axis](own * block))
-            # The shift keeps the seeded directions where the pattern has too low a rank.
-            shift = 1e-4 * np.linalg.norm(image[:, 0]) / np.linalg.norm(block[:, 0])
-            block, lengths = orthonormal(image + shift * block)
-        return block, np.sqrt(lengths)
+TALL = 20_000  # rows
 
 
-def orthonormal(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def singular_vectors(
+    backend: CpuBackend, data: EntrySet, axis: int, count: int, steps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Roughly the pattern's leading vectors on the rows (axis 0) or columns, and their values."""
+    pattern = data.with_weights(lambda _: None)
+    # Unscaled, the vectors would describe little but the fullest rows and columns.
+    own, other = (
+        (1 / np.sqrt(1 + data.counts(k), dtype=backend.dtype))[:, None] for k in (axis, 1 - axis)
+    )
+    block = backend.adopt(rng.standard_normal((data.shape[axis], count), np.float32))
+    for _ in range(steps):
+        across = other * pattern.product(backend, 1 - axis, own * block)
+        image = own * pattern.product(backend, axis, across)
+        # The shift keeps the seeded directions where the pattern has too low a rank.
+        shift = 1e-4 * np.linalg.norm(image[:, 0]) / np.linalg.norm(block[:, 0])
+        block, lengths = orthonormal(backend, backend.combine(1, image, shift, block, out=image))
+    return block, np.sqrt(lengths)
+
+
+def orthonormal(backend: CpuBackend, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gram-Schmidt on the columns, and the length of what was left of each."""
+    if len(block) > TALL and (result := _by_cholesky(backend, block)):
+        return result
     q, r = linalg.qr(block, mode="economic", check_finite=False)
     return np.multiply(q, np.copysign(1, r.diagonal()), order="C"), np.abs(r.diagonal())
+
+
+def _by_cholesky(backend: CpuBackend, block: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Many times faster than QR on a tall block, but only for columns far from parallel."""
+    gram = backend.exact_gram(block)
+    r, failed = linalg.lapack.dpotrf(gram, clean=True)
+    if failed or (r.diagonal() ** 2 < 1e-6 * gram.diagonal()).any():
+        return None
+    return backend.matmul(block, backend.adopt(linalg.lapack.dtrtri(r)[0])), r.diagonal()

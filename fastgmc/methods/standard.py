@@ -1,15 +1,17 @@
 """Bring values to a standard form, so that a method's options do not depend on units."""
 
 from dataclasses import dataclass
+from math import hypot, sqrt
 
 import numpy as np
 
 from fastgmc.graphs.adjacency import Graphs, with_unit_mean_degree
-from fastgmc.inputs.observations import Observations
-from fastgmc.methods.job import Job, Stream, root_mean_square
+from fastgmc.inputs.observations import EntrySet, Observations
+from fastgmc.methods.job import Job, Stream
 from fastgmc.methods.offsets import fit_offsets
 
 ROUNDING = 1e-10  # variation below this share of the values' size is rounding error
+SMALLEST = 1e-305  # of a spread, so that dividing by it stays finite
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Baseline:
 
     def at(self, data: Observations) -> np.ndarray:
         return self.row_offsets[data.rows] + self.col_offsets[data.cols]
+
+    def removed(self, data: EntrySet, scale: float) -> EntrySet:
+        """What remains of the values, in units of `scale`."""
+        return data.with_values(lambda piece: (piece.values - self.at(piece)) / scale)
 
 
 def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs:
@@ -36,27 +42,25 @@ def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs
     return rows, cols
 
 
-def mean_and_spread(data: Observations) -> tuple[float, float]:
+def mean_and_spread(data: EntrySet) -> tuple[float, float]:
     """Weighted, and safe from overflow. The spread is never 0, even of constant values."""
-    size = root_mean_square(data.weighted(data.values, 0.5)) or 1e-100
-    mean = size * float(np.mean(data.weighted(data.values / size)))
-    return mean, max(root_mean_square(data.weighted(data.values - mean, 0.5)), ROUNDING * size)
+    if not (unit := max(map(abs, data.extremes))):
+        return 0.0, 1e-110
+    mean = data.average(lambda piece: piece.values / unit)
+    spread = sqrt(data.average(lambda piece: (piece.values / unit - mean) ** 2))
+    return unit * mean, max(unit * max(spread, ROUNDING * hypot(mean, spread)), SMALLEST)
 
 
-def no_baseline(data: Observations, spread: float = 1.0) -> Baseline:
+def no_baseline(data: EntrySet, spread: float = 1.0) -> Baseline:
     return Baseline(np.zeros(data.shape[0]), np.zeros(data.shape[1]), spread)
 
 
-def fit_baseline(job: Job, data: Observations, graphs: Graphs, offsets: bool) -> Baseline:
+def fit_baseline(job: Job, data: EntrySet, graphs: Graphs, offsets: bool) -> Baseline:
     """The mean alone, or with row and column offsets."""
     mean, spread = mean_and_spread(data)
-    rows, cols = np.full(data.shape[0], mean), np.zeros(data.shape[1])
-    if offsets:
-        standard = (data.values - mean) / spread
-        level, row, col = fit_offsets(job.host, data, standard, graphs, job.rng(Stream.OFFSETS))
-        rows, cols = rows + spread * (level + row), spread * col
-        remaining = root_mean_square(
-            data.weighted(standard - level - row[data.rows] - col[data.cols], 0.5)
-        )
-        spread *= max(remaining, 1e-6)
-    return Baseline(rows, cols, spread)
+    plain = Baseline(np.full(data.shape[0], mean), np.zeros(data.shape[1]), spread)
+    if not offsets:
+        return plain
+    standard = data.relative().with_values(lambda piece: (piece.values - mean) / spread)
+    rows, cols, remaining = fit_offsets(job.host, standard, graphs, job.rng(Stream.OFFSETS))
+    return Baseline(mean + spread * rows, spread * cols, spread * max(remaining, 1e-6))

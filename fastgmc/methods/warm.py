@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastgmc.inputs.observations import Observations, flat_positions
+from fastgmc.inputs.observations import EntrySet, LocalEntries, Observations
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.model import Model
@@ -18,29 +18,30 @@ class WarmStart:
     model: Model
     calibration: Calibration | None
     """That of an earlier posterior, which a chain with no pilot inherits."""
-    fresh: np.ndarray
-    """For each entry of the new problem, whether the earlier fit never saw it."""
+    fresh: np.ndarray | None
+    """For each entry of the new problem, whether the earlier fit never saw it, if that is known."""
 
     @classmethod
     def of(
         cls,
         model: Model,
         calibration: Calibration | None,
-        before: Observations,
-        data: Observations,
+        before: Observations | None,
+        data: EntrySet,
         places: list[np.ndarray],
     ) -> "WarmStart":
         """`places` gives each new row's and column's old position, or one past the end."""
-        wider = before.shape[0] + 1, before.shape[1] + 1
-        now = flat_positions(places[0][data.rows], places[1][data.cols], wider)
-        seen = flat_positions(before.rows, before.cols, wider)
-        fresh = seen[np.minimum(seen.searchsorted(now), len(seen) - 1)] != now
+        fresh = None
+        if before is not None and isinstance(data, LocalEntries):
+            rows, cols = (place.astype(np.int32) for place in places)
+            seen = (before.search(rows[part.rows], cols[part.cols])[1] for part in data.pieces())
+            fresh = ~np.concatenate(list(seen))
         return cls(replace(model, spread=None).taking(*places), calibration, fresh)
 
-    def if_useful(self, data: Observations, host: CpuBackend) -> "WarmStart | None":
+    def if_useful(self, data: EntrySet, host: CpuBackend) -> "WarmStart | None":
         """None if it is further from the values than their mean is, as after a change of units."""
-        sample = data.subset(np.arange(0, len(data), 1 + len(data) // SAMPLE))
-        latent = self.model.latent(host, sample.rows, sample.cols)
+        sample = data.take(np.arange(0, len(data), 1 + len(data) // SAMPLE))
+        latent = replace(self.model, link=None).estimates(host, sample.rows, sample.cols)[0]
         errors, deviations = (np.abs(sample.values - x) for x in (latent, sample.values.mean()))
         # Under a link the latent values rightly stray beyond the observed ones.
         return (

@@ -1,6 +1,7 @@
 """`fold_in`: place new entries and edges among the known ones, and extend the model to them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from fastgmc.inputs.frames import (
 )
 from fastgmc.inputs.labels import Labels, factorize
 from fastgmc.inputs.matrix import check_size, is_triplets, read_matrix
-from fastgmc.inputs.observations import Observations, flat_positions, sort_and_merge
+from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.inputs.problem import GRAPH_NAMES
 from fastgmc.kernels.cpu import host_backend
 from fastgmc.serving.folding import fold_rows
@@ -42,7 +44,7 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
     for graph, size in zip(edges, shape, strict=True):
         if graph is not None:
             graph.resize((size, size))
-    before, added = replace(inputs.data, shape=shape), replace(added, shape=shape)
+    before, added = state.entries.resized(shape), added.resized(shape)
 
     assert state.priors
     model, host = (
@@ -53,19 +55,20 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
     if added.weights is not None:
         added = replace(added, weights=added.weights / state.mean_weight)
     new_row, new_col = added.rows >= m, added.cols >= n
-    with host.running():
-        start = model = fold_rows(
-            host, model, state.priors[0], before, added.subset(~new_col), m, edges[0]
+    if not state.has_entries and not (new_row | new_col).all():
+        raise InputError(
+            "This fit was made on a cluster and keeps no entries, so fold_in takes entries of "
+            "new rows and columns only. To update known ones, refit."
         )
+    priors, in_rows, in_cols = state.priors, before.pattern_of, partial(before.pattern_of, axis=1)
+    with host.running():
+        model = fold_rows(host, model, priors[0], in_rows, added.subset(~new_col), m, edges[0])
         if shape[1] > n:
-            columns = before.transposed(), added.subset(new_col).transposed()
-            model = fold_rows(
-                host, start.transposed(), state.priors[1], *columns, n, edges[1]
-            ).transposed()
+            columns = added.subset(new_col).transposed()
+            model = fold_rows(host, model.transposed(), priors[1], in_cols, columns, n, edges[1])
+            model = model.transposed()
         if (new_row & new_col).any():
-            model = fold_rows(
-                host, model, state.priors[0], before, added.subset(new_row), m, edges[0]
-            )
+            model = fold_rows(host, model, priors[0], in_rows, added.subset(new_row), m, edges[0])
 
     axes = replace(inputs.axes, labels=(labels[0], labels[1]))
     inputs = replace(
@@ -78,9 +81,8 @@ def _read_entries(
     observed: Any, weights: Any, missing_values: Any, labels: list[Labels | None], sizes: list[int]
 ) -> Observations:
     """The new entries at their final positions. New nodes are added to `labels` and `sizes`."""
-    empty = np.empty(0, np.int32)
     if observed is None:
-        return Observations(empty, empty, np.empty(0), (sizes[0], sizes[1]))
+        return Observations.empty((sizes[0], sizes[1]))
     markers = () if missing_values is None else missing_values
     if is_triplets(observed):
         if is_frame(weights):
@@ -199,17 +201,19 @@ def _read_edges(
 
 def _merged(before: Observations, added: Observations) -> Observations:
     """Both sets of entries. A new value replaces an old one in the same place."""
-    parts = (before, added)
-    rows, cols, values = (
-        np.concatenate([getattr(p, name) for p in parts]) for name in ("rows", "cols", "values")
-    )
-    weights = None
-    if any(part.weights is not None for part in parts):
-        weights = np.concatenate(
-            [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+    places, known = before.search(added.rows, added.cols)
+
+    def merge(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        merged = np.insert(
+            old.astype(np.result_type(old, new), copy=False), places[~known], new[~known]
         )
-    keys = flat_positions(rows, cols, before.shape)
-    order = np.argsort(keys, kind="stable")
-    return Observations(rows, cols, values, before.shape, weights).subset(
-        order[np.diff(keys[order], append=-1) != 0]
+        merged[(places + np.cumsum(~known))[known]] = new[known]
+        return merged
+
+    parts, weights = (before, added), None
+    if any(part.has_weights for part in parts):
+        weights = merge(*(part.times_weights(np.ones(len(part))) for part in parts))
+    rows, cols, values = (
+        merge(*(getattr(part, name) for part in parts)) for name in ("rows", "cols", "values")
     )
+    return Observations(rows, cols, values, before.shape, weights)

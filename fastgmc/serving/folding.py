@@ -5,17 +5,18 @@ entries it has and who its neighbours are, a row is taken to be normal. Its entr
 update that prior, as in a ridge regression.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
 
 from fastgmc.graphs.smoothing import fill_unknown_nodes
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.model import Model
 
-SAMPLE = 20_000  # known rows from which the prior is learned
+SAMPLE, SAMPLE_ENTRIES = 20_000, 2_000_000  # the most known rows to learn from, and their entries
 LINK_STEPS = 4
 
 
@@ -54,31 +55,41 @@ class _Rows:
         return np.column_stack([np.ones(len(counts)), average])
 
 
-def learn_prior(model: Model, data: Observations, graph: sparse.csr_array | None) -> RowPrior:
-    side, pattern = _Rows(model), data.csr(np.ones(len(data)))
-    counts, features = data.counts(0), side.features(pattern)
+def learn_prior(
+    model: Model, data: EntrySet, axis: int, graph: sparse.csr_array | None
+) -> RowPrior:
+    """Of the rows (axis 0) or the columns. Entries that will not be kept give no features."""
+    side, counts = _Rows(model.transposed() if axis else model), data.counts(axis)
     known = np.flatnonzero(counts)
-    known = known[:: 1 + len(known) // SAMPLE]
+    known = known[:: 1 + max(len(known) // SAMPLE, len(data) // SAMPLE_ENTRIES)]
+
+    def features(rows: np.ndarray) -> np.ndarray:
+        if isinstance(data, Observations):
+            return side.features(data.pattern_of(rows, axis))
+        return side.features(sparse.csr_array((len(rows), data.shape[1 - axis])))
+
     metric = side.design.T @ side.design / len(side.design)
-    rows, coefficients = side.rows[known], np.zeros((features.shape[1], side.rows.shape[1]))
+    rows, own = side.rows[known], features(known)
+    coefficients = np.zeros((own.shape[1], rows.shape[1]))
     coefficients[0] = rows.mean(axis=0)
     # Where most of a row is observed, its pattern is about gaps and says nothing of taste.
-    if data.density < 0.3:
-        coefficients += _ridge_regression(features[known], rows - coefficients[0], metric)
-    departures = side.rows - features @ coefficients
+    if data.density < 0.3 and isinstance(data, Observations):
+        coefficients += _ridge_regression(own, rows - coefficients[0], metric)
+    departures = rows - own @ coefficients
 
     # The known rows are estimates, shrunk towards the mean; their doubt is the part shrunk away.
     total = _covariance(rows - rows.mean(axis=0))
     doubt = total * side.spread.row_doubt[known].mean() / max(np.vdot(total, metric), 1e-12)
-    alone = _covariance(departures[known]) + doubt
+    alone = _covariance(departures) + doubt
     pull, linked = 1.0, alone / 2
-    if graph is not None and (graph[known].sum(axis=1) > 0).any():
-        known = known[graph[known].sum(axis=1) > 0]
-        around = _neighbour_average(graph[known], departures)
-        fit, size = (np.vdot(x @ metric, around) for x in (departures[known], around))
+    if graph is not None and (connected := graph[known].sum(axis=1) > 0).any():
+        edges, departures = graph[known[connected]], departures[connected]
+        met = np.unique(edges.indices)
+        around = _neighbour_average(edges[:, met], side.rows[met] - features(met) @ coefficients)
+        fit, size = (np.vdot(x @ metric, around) for x in (departures, around))
         pull = float(np.clip(fit / max(size, 1e-12), 0, 1))
         # A fitted row was pulled towards its neighbours, so a new one strays further than they did.
-        linked = _covariance(departures[known] - pull * around) + doubt + alone / 20
+        linked = _covariance(departures - pull * around) + doubt + alone / 20
     return RowPrior(coefficients, _root(alone), pull, _root(linked))
 
 
@@ -86,23 +97,24 @@ def fold_rows(
     host: CpuBackend,
     model: Model,
     prior: RowPrior,
-    before: Observations,
+    seen: Callable[[np.ndarray], sparse.csr_array],
     added: Observations,
     n_known: int,
     edges: sparse.csr_array | None,
 ) -> Model:
     """Refit the rows from `n_known` on, and update the earlier ones that have `added` entries.
 
-    `model` and `before` already have the new shape, and `edges` is a graph on all its rows.
+    `model` already has the new shape, and `edges` is a graph on all its rows. `seen` gives
+    the pattern of some rows' earlier entries.
     """
     side, size = _Rows(model), len(model.left)
-    old, new = (data.csr(np.ones(len(data))) for data in (before, added))
+    new = added.pattern_of(np.arange(size))
     rows, linked = side.rows, np.zeros(size, bool)
     rows[n_known:] = side.features(new[n_known:]) @ prior.coefficients
     if edges is not None:
         to_known = edges[n_known:, :n_known]
         met = np.unique(to_known.indices)
-        departures = rows[met] - side.features(old[met]) @ prior.coefficients
+        departures = rows[met] - side.features(seen(met)) @ prior.coefficients
         rows[n_known:] += prior.pull * _neighbour_average(to_known[:, met], departures)
         linked[n_known:] = np.diff(to_known.indptr) > 0
 
@@ -111,9 +123,11 @@ def fold_rows(
         design = side.design @ root
         metric = design.T @ design / len(design)
         doubts[n_known:][which[n_known:]] = np.trace(metric)
-        for row in np.flatnonzero(which & (np.diff(new.indptr) > 0)).tolist():
+        updated = np.flatnonzero(which & (np.diff(new.indptr) > 0))
+        old = seen(updated)
+        for k, row in enumerate(updated.tolist()):
             entries = slice(*new.indptr[row : row + 2])
-            earlier = old.indices[slice(*old.indptr[row : row + 2])]
+            earlier = old.indices[slice(*old.indptr[k : k + 2])]
             move, precision = _update(side, row, design, earlier, added, entries)
             rows[row] += root @ move
             doubts[row] = np.trace(np.linalg.solve(precision, metric))

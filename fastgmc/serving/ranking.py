@@ -24,10 +24,10 @@ def top_columns(
 
     Row i of `seen` marks the places in `candidates` to leave out for ``rows[i]``.
     """
-    backend = CpuBackend("cython", np.float32, host.team)
+    backend = host.at_precision(np.float32)
     # Float32 finds the shortlist, once the factors are at a scale that it can hold.
     offsets = model.col_offsets[candidates] - model.col_offsets[0]
-    reach, size = (np.abs(factor).max() or 1e-300 for factor in (model.left, model.right))
+    reach, size = (np.abs(x).max(initial=0) or 1e-300 for x in (model.left[rows], model.right))
     scale = max(np.abs(offsets).max(initial=0), reach * size, 1e-300)
     right = np.vstack(
         [model.right[candidates].T * reach / scale, offsets / scale], dtype=np.float32

@@ -17,7 +17,7 @@ import numpy as np
 from fastgmc.errors import InputError
 from fastgmc.inputs.frames import Axes
 from fastgmc.inputs.labels import Labels, objects
-from fastgmc.inputs.observations import Observations, flat_positions
+from fastgmc.inputs.observations import Observations
 from fastgmc.inputs.problem import Inputs
 from fastgmc.methods import GMC, SGMC, Bayes
 from fastgmc.methods.intervals import Calibration
@@ -62,7 +62,7 @@ _TEXT_FORMS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] 
 
 
 def save(state: State, path: str | os.PathLike[str], include_data: bool) -> None:
-    data = state.inputs.data
+    data = state.entries
     if not include_data:
         data = replace(data, values=np.empty(0), weights=None)
     inputs = replace(state.inputs, data=data, graphs=(None, None), validation="auto")
@@ -140,7 +140,7 @@ def _describe(item: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(item, tuple | list | set):
         return [_describe(x, arrays) for x in item]
     if _CLASSES.get(type(item).__name__) is type(item):
-        kept = [field.name for field in fields(item) if field.name != "index"]
+        kept = [field.name for field in fields(item) if field.name not in ("index", "first")]
         return {
             type(item).__name__: {name: _describe(getattr(item, name), arrays) for name in kept}
         }
@@ -176,11 +176,11 @@ def _rebuild(described: Any, archive: Any) -> Any:
 
 def _checked(state: State) -> State:
     """The kernels trust shapes and positions, so a file must earn that trust."""
-    data, model = state.inputs.data, state.fit.model
+    data, model = state.entries, state.fit.model
     if not len(data.values):
         data = replace(data, values=np.broadcast_to(np.nan, data.rows.shape))
     spread, rank = model.spread, model.left.shape[1]
-    if not (spread and state.priors and state.fit.calibration and rank):
+    if not (spread and state.priors and rank and (state.fit.calibration or not state.has_entries)):
         raise ValueError("a part of the model is missing")
     sides = (
         (model.left, model.row_offsets, spread.row_noise, spread.row_doubt),
@@ -195,10 +195,11 @@ def _checked(state: State) -> State:
                 part.dtype == np.float64 and np.isfinite(part).all() for part in (factor, *vectors)
             )
             and (index.dtype, index.shape) == (np.int32, data.values.shape)
-            and 0 <= index.min() <= index.max() < size
+            and 0 <= index.min(initial=0) <= index.max(initial=0) < size
             and (labels is None or len(labels) == size)
         ):
             raise ValueError("its parts do not fit together")
-    if (np.diff(flat_positions(data.rows, data.cols, data.shape)) <= 0).any():
+    same_row = data.rows[1:] == data.rows[:-1]
+    if np.where(same_row, data.cols[1:] <= data.cols[:-1], data.rows[1:] < data.rows[:-1]).any():
         raise ValueError("its entries are out of order")
     return replace(state, inputs=replace(state.inputs, data=data))

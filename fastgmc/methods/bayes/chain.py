@@ -9,11 +9,10 @@ scales s and t are 1, or Gamma-distributed around 1.
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import LocalEntries, Observations, PerEntry
 from fastgmc.kernels.cpu import CpuBackend
-from fastgmc.kernels.cpu_sparse import Csr
+from fastgmc.kernels.layout import Layout
 from fastgmc.methods.bayes.likelihood import Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.side import Side
 from fastgmc.methods.bayes.structure import Features
@@ -42,28 +41,27 @@ class Chain:
         return self.rows.size - 1
 
     def observe(
-        self, data: Observations, values: np.ndarray, likelihood: Likelihood, scaled_noise: bool
+        self, data: Observations, standard: PerEntry, likelihood: Likelihood, scaled_noise: bool
     ) -> None:
-        """Condition on these standardised values, in `data`'s positions."""
+        """Condition on the entries, whose standardised values `standard` gives."""
         self.data, self.likelihood, self.scaled_noise = data, likelihood, scaled_noise
         if not scaled_noise:
             self.rows.scales[:], self.cols.scales[:] = 1, 1
-        by_row = Csr.of(data.csr(values.astype(self.backend.dtype)))
-        numbers = np.arange(len(data), dtype=sparse.get_index_dtype(maxval=len(data)))
-        by_col = Csr.of(data.csr(numbers).T.tocsr())
-        weights = data.relative_weights()
-        confidence = (np.empty(0) if weights is None else np.maximum(weights, 1e-20)).astype(
-            self.backend.dtype
-        )
-        self.rows.observe(by_row, confidence)
-        flipped = confidence if weights is None else confidence[by_col.values]
-        self.cols.observe(by_col._replace(values=by_row.values[by_col.values]), flipped)
+        entries = data.relative().with_values(standard)
+        assert isinstance(entries, LocalEntries)
+        by_row, by_col = (Layout(self.backend.compiled, entries, axis) for axis in (0, 1))
+        self.rows.observe(*by_row.arrange(self.backend.dtype, across=data.cols))
+        self.cols.observe(*by_col.arrange(self.backend.dtype))
         sampler = self.rows.sampler
         sampler.levels = likelihood.codes
         if len(likelihood.codes):
-            places = np.empty(len(data), np.int64)
-            places[by_col.values] = numbers
-            sampler.places, sampler.twin = places, self.cols.entries.values
+            in_column = np.empty(len(data), np.int32)
+            for piece, places in by_col.places():
+                in_column[piece.first : piece.first + len(piece)] = (
+                    places - by_col.starts[piece.cols]
+                )
+            sampler.places, sampler.twin_starts = in_column, by_col.starts
+            sampler.twin = self.cols.entries.values
 
     def sweep(self) -> None:
         rng, self.sweeps = self.rng, self.sweeps + 1

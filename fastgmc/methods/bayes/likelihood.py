@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgmc.inputs.observations import Range
+from fastgmc.inputs.scale import Range
 from fastgmc.methods.link import Censored, Link, Ordinal, normal_cdf, normal_density
 
 
@@ -24,7 +24,7 @@ class CensoredLikelihood(Likelihood):
 
     def __init__(self, values: np.ndarray, limits: Range, mean: float, scale: float) -> None:
         self.limits = np.array(limits)
-        self.codes = (values <= limits[0]) + np.uint8(2) * (values >= limits[1])
+        self.codes = (values <= self.limits[0]) + np.uint8(2) * (values >= self.limits[1])
         self.low, self.high = (self.limits - mean) / scale
 
     def bounds(self) -> np.ndarray:

@@ -51,3 +51,12 @@ class Bayes:
             noise_scales=flag,
             validation_fraction=share,
         )
+
+    @property
+    def needs_search(self) -> bool:
+        """Whether a first chain will choose some options."""
+        return self.validation_fraction > 0 and None in (
+            self.rank,
+            self.likelihood,
+            self.noise_scales,
+        )

@@ -45,11 +45,11 @@ class Weights:
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(vars(self).values())
 
-    def means(self, features: Features, width: int) -> np.ndarray:
+    def means(self, features: Features, out: np.ndarray) -> np.ndarray:
         """F H, padded with zeros."""
-        padded = np.zeros((len(self.coefficients), width), features.matrix.dtype)
+        padded = np.zeros((len(self.coefficients), out.shape[1]), features.matrix.dtype)
         padded[:, : len(self.precision)] = self.coefficients
-        return features.matrix @ padded
+        return np.matmul(features.matrix, padded, out=out)
 
     def draw_coefficients(
         self, features: Features, factors: np.ndarray, rng: np.random.Generator

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastgmc.kernels.cpu import CpuBackend
-from fastgmc.kernels.cpu_sparse import Csr, RowWork
+from fastgmc.kernels.layout import Csr, RowWork
 from fastgmc.methods.bayes.likelihood import Likelihood
 from fastgmc.methods.bayes.moves import Focus, redraw, rescale
 from fastgmc.methods.bayes.prior import Weights
@@ -57,10 +57,14 @@ class Side:
         )
         self.weights, self.factors = fresh, factors
         self.sampler.factors, self.sampler.size = factors, self.size
-        self._prepare_draw(fresh.means(self.features, width))
+        self.means = self.sampler.means = fresh.means(self.features, np.empty_like(factors))
+        self.noise = self.sampler.noise = self.backend.empty(len(factors), self.size)
+        self._prepare_draw()
 
-    def observe(self, entries: Csr, confidence: np.ndarray) -> None:
-        self.sampler.confidence = confidence
+    def observe(self, entries: Csr, weights: np.ndarray | None) -> None:
+        self.sampler.confidence = (
+            self.backend.empty(0) if weights is None else np.maximum(weights, 1e-20, out=weights)
+        )
         self.sampler.starts, self.sampler.cols, self.sampler.values = self.entries = entries
         self.counts = np.diff(entries.starts)
         # Nodes of one colour are not neighbours, so their batches can run side by side.
@@ -90,6 +94,7 @@ class Side:
             sampler.draw(backend.empty(width + 5, width))
 
         backend.team.map(draw, range(self.n_threads))
+        sampler.design = design[:0].copy()  # free it
 
     def move_focus(self, precision: float) -> None:
         """Move the component that the last draw had as its focus as a whole."""
@@ -110,16 +115,13 @@ class Side:
 
     def draw_prior(self, adapt: bool) -> None:
         self.weights.draw_coefficients(self.features, self.factors, self.rng)
-        means = self.weights.means(self.features, self.factors.shape[1])
+        self.weights.means(self.features, out=self.means)
         if adapt:
-            self.weights.draw_precisions(self.features, self.factors - means, self.rng)
-        self._prepare_draw(means)
+            self.weights.draw_precisions(self.features, self.factors - self.means, self.rng)
+        self._prepare_draw()
 
-    def _prepare_draw(self, means: np.ndarray) -> None:
-        sampler, lambdas = self.sampler, self.weights.precision
-        sampler.means = means
-        sampler.prior = np.array(
-            [lambdas, lambdas * np.exp(self.weights.log_strength)], means.dtype
-        )
-        sampler.noise = self.rng.standard_normal((len(means), self.size), self.factors.dtype)
+    def _prepare_draw(self) -> None:
+        sampler, lambdas, dtype = self.sampler, self.weights.precision, self.backend.dtype
+        sampler.prior = np.array([lambdas, lambdas * np.exp(self.weights.log_strength)], dtype)
+        self.rng.standard_normal(dtype=dtype, out=self.noise)
         sampler.seed = int(self.rng.integers(2**63))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgmc.errors import InputError
 from fastgmc.inputs.observations import Observations
-from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.memory import fits_in_memory
 from fastgmc.methods.bayes.chain import HOLD, Chain
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.options import Bayes
@@ -16,7 +16,6 @@ from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.job import Fit, Job, Stream
 from fastgmc.methods.model import Model
-from fastgmc.methods.pattern import Pattern
 from fastgmc.methods.standard import graphs_in_use, mean_and_spread
 
 RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
@@ -27,8 +26,9 @@ ROUND = 10  # sweeps between checks of the burn-in
 # Where sweeps are dear, there are entries enough to judge by, and the time goes to sampling.
 SETTLED, PILOT_SAMPLES = {False: 1.05, True: 1.2}, {False: 20, True: 10}
 MIN_BURN_IN, MAX_BURN_IN = 30, 400
-# Multiply-adds, in sweeps: about 8 s on two cores, and the most for a single sweep.
-WORK_BUDGET, MAX_SWEEP_WORK = 5e11, 5e10
+WORK_BUDGET = 5e11  # multiply-adds in sweeps: about 8 s on two cores
+# The most for one sweep at a rank above 31: in a pilot, and on a large problem.
+PILOT_WORK, LARGE_WORK = 5e10, 2e11
 MIN_SAMPLES, MAX_SAMPLES = 50, 400
 
 
@@ -42,14 +42,16 @@ class Pilot:
 
 class BayesSolver:
     def __init__(self, job: Job, options: Bayes) -> None:
-        if not isinstance(job.backend, CpuBackend):
-            raise InputError('Bayes runs on the CPU only. Use backend="auto", or method="sgmc".')
+        self.backend = job.host.at_precision(job.require_local("Bayes").dtype)
         if options.likelihood == "ordinal" and job.levels is None:
             raise InputError('likelihood="ordinal" needs values on a scale of 2 to 20 levels.')
         self.job, self.options = job, options
-        self.backend = CpuBackend("cython", job.backend.dtype, job.host.team)
+        self.data = job.data if isinstance(job.data, Observations) else job.data.collect()
+        rank = self._settled(options).rank or 0
+        self.backend.require_memory(
+            self._bytes(rank), f"Bayes at rank {rank} on {len(self.data):,} entries"
+        )
         self.mean, self.spread = mean_and_spread(job.data)
-        self._require_memory(options.rank or RANKS[0])
         graphs = graphs_in_use(job.graphs, use_graphs=True, standardize=True)
         self.graph_priors = [
             GraphPrior(self.backend.dtype, graph, size, job.rng(Stream.PRIOR))
@@ -62,13 +64,13 @@ class BayesSolver:
     def pilot(self) -> Pilot | None:
         """Choose the rank, then try each alternative to the first likelihood and noise."""
         job, options = self.job, self.options
-        if None not in (options.rank, options.likelihood, options.noise_scales):
+        if not options.needs_search:
             return None
         train, held = job.split(generous_fraction(options.validation_fraction, len(job.data)))
         if held is None:
             return None
         first = self._settled(options)
-        chain = self._start(train, first)
+        chain = self._start(train.collect(), first)
         self._burn_in(chain, grow=options.rank is None)
         best = self._trial(chain, replace(first, rank=chain.rank), held)
 
@@ -79,36 +81,58 @@ class BayesSolver:
             if job.monitor.stopped or self._work(chain.rank) * MIN_SAMPLES > WORK_BUDGET:
                 break
             method = replace(best.fit.method, **change)
-            self._condition(chain, train, method)
+            self._condition(chain, chain.data, method)
             self._sweeps(chain, ROUND)
             trial = self._trial(chain, method, held)
             if clearly_better(trial.errors, best.errors):
                 best = trial
         return best
 
+    def fit_after(self, sampled: Fit) -> Fit:
+        """Go on from a pilot that saw only a sample. All the entries may bear a higher rank."""
+        method, free = sampled.method, self.options.rank is None
+        if free:
+            cap = max(rank for rank in RANKS if rank == RANKS[0] or self._affords(rank, LARGE_WORK))
+            method = replace(method, rank=min(method.rank, cap))
+        features = self._features(self.data)
+        while True:
+            chain = self._resumed(self._start(self.data, method, features))
+            converged = self._burn_in(chain, grow=False, sweeps=method.burn_in)
+            if not (free and (wider := self._wider(chain, LARGE_WORK))) or self.job.monitor.stopped:
+                return self._conclude(chain, method, converged, sampled.calibration)
+            method = replace(method, rank=wider)
+            del chain
+
     def finish(self, pilot: Pilot | None) -> Fit:
         """The long chain. It starts afresh, so that the recorded options give the same result."""
         job = self.job
-        if pilot and job.monitor.stopped:
+        if pilot and job.ends_after_search:
             return pilot.fit
         method = pilot.fit.method if pilot else self._settled(self.options)
-        chain = self._start(job.data, method)
-        if job.warm:  # only here: the pilot must not have seen what it holds out
-            model, level = job.warm.model, job.warm.model.col_offsets.mean()
-            offsets = [model.row_offsets + level - self.mean, model.col_offsets - level]
-            triplets = job.warm.model.singular_triplets(
-                model.row_offsets, model.col_offsets, self.spread
-            )
-            chain.resume([offset / self.spread for offset in offsets], *triplets)
+        chain = self._resumed(self._start(self.data, method))
         converged = self._burn_in(chain, grow=False, sweeps=method.burn_in)
+        calibration = pilot.fit.calibration if pilot else job.warm.calibration if job.warm else None
+        fit = self._conclude(chain, method, converged, calibration)
+        return pilot.fit if pilot and job.monitor.stopped and fit.n_iter < pilot.fit.n_iter else fit
+
+    def _resumed(self, chain: Chain) -> Chain:
+        """At any warm start. Not for the pilot, which must not have seen what it holds out."""
+        if self.job.warm:
+            model = self.job.warm.model
+            level = model.col_offsets.mean()
+            offsets = [model.row_offsets + level - self.mean, model.col_offsets - level]
+            triplets = model.singular_triplets(model.row_offsets, model.col_offsets, self.spread)
+            chain.resume([offset / self.spread for offset in offsets], *triplets)
+        return chain
+
+    def _conclude(
+        self, chain: Chain, method: Bayes, converged: bool, calibration: Calibration | None
+    ) -> Fit:
         affordable = int(np.clip(WORK_BUDGET / self._work(chain.rank), MIN_SAMPLES, MAX_SAMPLES))
         n_samples = method.n_samples or affordable
         method = replace(method, burn_in=chain.sweeps, n_samples=n_samples)
         model = self._sample(chain, n_samples)
-        if pilot and job.monitor.stopped and chain.sweeps < pilot.fit.n_iter:
-            return pilot.fit
-        calibration = pilot.fit.calibration if pilot else job.warm and job.warm.calibration
-        converged &= not job.monitor.stopped
+        converged &= not self.job.monitor.stopped
         return Fit(
             model,
             method,
@@ -120,10 +144,10 @@ class BayesSolver:
 
     def _likelihoods(self) -> list[str]:
         """Those that suit the values, the likeliest first."""
-        values, (low, high) = self.job.data.values, self.job.value_range
+        (least, most), (low, high) = self.data.extremes, self.job.value_range
         if self.job.levels is not None:
             return ["normal", "ordinal"]
-        piled = low >= values.min() or high <= values.max()
+        piled = low >= least or high <= most
         return ["censored", "normal"] if piled and low < high else ["normal"]
 
     def _settled(self, options: Bayes) -> Bayes:
@@ -134,20 +158,21 @@ class BayesSolver:
             noise_scales=options.noise_scales is not False,
         )
 
-    def _start(self, data: Observations, method: Bayes) -> Chain:
-        job, pattern = self.job, Pattern(self.job.host, data)
-        features = [
+    def _features(self, data: Observations) -> list[Features]:
+        return [
             Features(
                 self.backend,
-                pattern_features(pattern, data.counts(axis), axis, job.rng(stream)),
-                graph,
+                pattern_features(self.backend, data, axis, self.job.rng(stream)),
+                self.graph_priors[axis],
                 deviation_scale(data),
             )
-            for axis, (graph, stream) in enumerate(
-                zip(self.graph_priors, (Stream.ROW_BASIS, Stream.COL_BASIS), strict=True)
-            )
+            for axis, stream in enumerate((Stream.ROW_BASIS, Stream.COL_BASIS))
         ]
-        del pattern
+
+    def _start(
+        self, data: Observations, method: Bayes, features: list[Features] | None = None
+    ) -> Chain:
+        job, features = self.job, features or self._features(data)
         chain = Chain(self.backend, features, method.rank or 0, job.rng(Stream.CHAIN))
         self._condition(chain, data, method)
         self.history = job.monitor.start_run()
@@ -160,9 +185,8 @@ class BayesSolver:
             likelihood = OrdinalLikelihood(data.values, job.levels, self.mean, self.spread)
         elif method.likelihood == "censored":
             likelihood = CensoredLikelihood(data.values, job.value_range, self.mean, self.spread)
-        chain.observe(
-            data, (data.values - self.mean) / self.spread, likelihood, bool(method.noise_scales)
-        )
+        mean, spread, scaled = self.mean, self.spread, bool(method.noise_scales)
+        chain.observe(data, lambda piece: (piece.values - mean) / spread, likelihood, scaled)
 
     def _burn_in(self, chain: Chain, grow: bool, sweeps: int | None = None) -> bool:
         """Sweep as often as asked, or else until the noise settles; say whether it did."""
@@ -176,21 +200,28 @@ class BayesSolver:
             settled, before = precision < SETTLED[self._is_dear(chain)] * before, precision
             if chain.sweeps < earliest:
                 continue
-            wider = min(next((rank for rank in RANKS if rank > chain.rank), 0), *chain.data.shape)
-            if (
-                grow
-                and wider > 1.5 * chain.rank
-                and self._work(wider) <= MAX_SWEEP_WORK
-                and (settled or chain.sweeps >= earliest + 2 * ROUND)
-                and precision < EXACT
-                and chain.signal_to_noise().min() > DETECTABLE
-            ):
-                self._require_memory(wider)
+            ripe = settled or chain.sweeps >= earliest + 2 * ROUND
+            if grow and ripe and (wider := self._wider(chain, PILOT_WORK)):
                 chain.widen(wider)
                 earliest = chain.sweeps + HOLD + 2 * ROUND
             elif settled or chain.sweeps >= limit:
                 return settled
         return False
+
+    def _wider(self, chain: Chain, limit: float) -> int | None:
+        """The next rank, if even the weakest component stands out and there is room for more."""
+        wider = min(next((rank for rank in RANKS if rank > chain.rank), 0), *self.data.shape)
+        useful = (
+            wider > 1.5 * chain.rank
+            and chain.precision < EXACT
+            and chain.signal_to_noise().min() > DETECTABLE
+        )
+        return wider if useful and self._affords(wider, limit, chain.rank) else None
+
+    def _affords(self, rank: int, limit: float, current: int | None = None) -> bool:
+        held = 0 if current is None else self._bytes(current)
+        quick = rank <= RANKS[1] or self._work(rank) <= limit
+        return quick and fits_in_memory(self._bytes(rank) - held)
 
     def _sweeps(self, chain: Chain, count: int, summary: Summary | None = None) -> float:
         """Returns the mean noise precision. The cuts are fitted only while no samples are kept."""
@@ -226,9 +257,9 @@ class BayesSolver:
         data, size = self.job.data, max(rank + 1, 8)
         return size**2 * (1.5 * len(data) + 3 * size * sum(data.shape))
 
-    def _require_memory(self, rank: int) -> None:
-        data = self.job.data
-        numbers = (20 * (rank + 1) + 200) * sum(data.shape) + 8 * len(data)
-        self.backend.require_memory(
-            numbers * self.backend.dtype.itemsize, f"Bayes at rank {rank} on {len(data):,} entries"
-        )
+    def _bytes(self, rank: int) -> int:
+        """Roughly, what a chain and its summary hold."""
+        per_entry = (2 + 2 * self.data.has_weights) * self.backend.dtype.itemsize + 9
+        per_node = (11 * (rank + 1) + 150) * self.backend.dtype.itemsize + 24 * rank
+        edges = sum(graph.nnz for graph in self.job.graphs if graph is not None)
+        return per_entry * len(self.data) + per_node * sum(self.data.shape) + 40 * edges

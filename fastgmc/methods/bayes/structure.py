@@ -8,10 +8,10 @@ from scipy import sparse
 from fastgmc.graphs.banded import narrow_band
 from fastgmc.graphs.determinant import log_determinants
 from fastgmc.graphs.spectral import laplacian_of
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet
 from fastgmc.kernels.cpu import CpuBackend, host_backend
 from fastgmc.kernels.threads import Team
-from fastgmc.methods.pattern import Pattern, orthonormal
+from fastgmc.methods.pattern import orthonormal, singular_vectors
 
 LOG_STRENGTHS = np.linspace(-6, 14, 81)
 N_FEATURES, POWER_STEPS = 64, 3
@@ -60,10 +60,10 @@ class Features:
         deviation_scale: float = 1.0,
     ) -> None:
         self.deviation_scale = deviation_scale
-        self.matrix, self.graph = backend.array(matrix), graph
+        self.matrix, self.graph = backend.adopt(matrix), graph
         self.size, count = matrix.shape
         # In float64, or a strong graph would turn rounding into a negative precision.
-        host = CpuBackend("cython", np.float64, backend.team)
+        host = backend.at_precision(np.float64)
         exact = host.adopt(self.matrix)
         self.gram, self.rough_gram = host.gram(exact, exact), np.zeros((count, count))
         self.rough = None
@@ -75,7 +75,7 @@ class Features:
         self.membership = np.repeat(np.eye(len(self.group_sizes)), self.group_sizes, axis=0)
 
 
-def deviation_scale(data: Observations) -> float:
+def deviation_scale(data: EntrySet) -> float:
     """The scale of the half-normal priors.
 
     With only a few entries per node on both sides, nothing tells spare components from noise,
@@ -86,23 +86,22 @@ def deviation_scale(data: Observations) -> float:
 
 
 def pattern_features(
-    pattern: Pattern, counts: np.ndarray, axis: int, rng: np.random.Generator
+    backend: CpuBackend, data: EntrySet, axis: int, rng: np.random.Generator
 ) -> np.ndarray:
     """A constant, the log of each node's count, and singular vectors of which entries it has."""
-    size = len(counts)
+    size, counts = data.shape[axis], data.counts(axis)
     # An empty node is taken to be like the emptiest others, rather than beyond them.
     activity = np.log(np.maximum(counts, counts[counts > 0].min()))
     activity -= activity.mean()
     basic = np.column_stack([np.ones(size), activity / max(activity.std(), 0.5)])
-    count = min(N_FEATURES, size // 8, pattern.shape[1 - axis])
+    count = min(N_FEATURES, size // 8, data.shape[1 - axis])
     if not count or counts[counts > 0].mean() < FEW_ENTRIES:
         return basic
-    vectors, values = pattern.singular_vectors(axis, count, POWER_STEPS, rng)
+    vectors, values = singular_vectors(backend, data, axis, count, POWER_STEPS, rng)
     vectors *= (counts**2 / (counts**2 + (2 * FEW_ENTRIES) ** 2))[:, None]
     # Orthogonal features let their coefficients be drawn one at a time without slow mixing.
-    vectors, lengths = orthonormal(np.hstack([basic, vectors], dtype=np.float32))
+    vectors, lengths = orthonormal(backend, np.hstack([basic, vectors], dtype=backend.dtype))
     values = values * lengths[2:]
-    return np.hstack(
-        [basic, vectors[:, 2:] * (values * np.sqrt(size) / np.linalg.norm(values))],
-        dtype=np.float32,
-    )
+    vectors[:, :2] = basic
+    vectors[:, 2:] *= values * np.sqrt(size) / np.linalg.norm(values)
+    return vectors

@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass, replace
 from itertools import islice
-from math import inf, sqrt
+from math import hypot, inf, sqrt
 
 import numpy as np
 from scipy import sparse
 
-from fastgmc.errors import InputError
 from fastgmc.graphs.smoothing import fill_unknown_nodes
 from fastgmc.graphs.spectral import laplacian_of
-from fastgmc.inputs.observations import Observations
-from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.methods.climb import Choice
 from fastgmc.methods.gmc.admm import Admm
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.job import Fit, Job, Stream, root_mean_square
 from fastgmc.methods.model import Model
-from fastgmc.methods.standard import Baseline, fit_baseline, graphs_in_use, no_baseline
+from fastgmc.methods.standard import (
+    Baseline,
+    fit_baseline,
+    graphs_in_use,
+    mean_and_spread,
+    no_baseline,
+)
 
 DENSE_ARRAYS = 18
 
@@ -33,9 +37,7 @@ class Problem:
     """Translates between the caller's matrix and the scaled, wide one that ADMM sees."""
 
     def __init__(self, job: Job, options: GMC) -> None:
-        if not isinstance(job.backend, CpuBackend):
-            raise InputError('GMC runs on the CPU only. Use backend="auto", or method="sgmc".')
-        self.job, self.backend, self.options = job, job.backend, options
+        self.job, self.backend, self.options = job, job.require_local("GMC"), options
         m, n = job.data.shape
         self.backend.require_memory(
             DENSE_ARRAYS * m * n * self.backend.dtype.itemsize,
@@ -60,7 +62,7 @@ class Problem:
     def solve(
         self,
         method: GMC,
-        data: Observations,
+        data: EntrySet,
         held: Observations | None = None,
         start: Trial | None = None,
     ) -> Trial:
@@ -82,7 +84,7 @@ class Problem:
                     held.rows, held.cols, left, right
                 ).astype(float)
                 estimate = (estimate + baseline.at(held)).clip(*job.value_range)
-                error = root_mean_square(held.weighted(estimate - held.values, 0.5))
+                error = root_mean_square(held.noise_scaled(estimate - held.values))
             job.monitor.record(
                 count, iterate.objective * unit * unit, error if held else None, iterate.rho
             )
@@ -92,17 +94,13 @@ class Problem:
         model = self._model(method, data, baseline, factors[self.order])
         return Trial(Fit(model, method, tuple(history), len(history), converged), solver, error)
 
-    def _solver(
-        self, method: GMC, data: Observations, baseline: Baseline, start: Trial | None
-    ) -> Admm:
+    def _solver(self, method: GMC, data: EntrySet, baseline: Baseline, start: Trial | None) -> Admm:
         job = self.job
-        observed = data.coo((data.values - baseline.at(data)) / baseline.spread)
-        observed = observed if self.order.step == 1 else observed.T
-        weights = (
-            data.weighted(np.ones(len(data)))
-            if method.standardize or data.weights is None
-            else data.weights
+        scaled = _remainder(data.relative() if method.standardize else data, baseline)
+        observed = (
+            scaled.coo(scaled.values) if self.order.step == 1 else scaled.coo(scaled.values).T
         )
+        weights = scaled.times_weights(np.ones(len(scaled)))
         if start and start.fit.method.offsets == method.offsets:
             solver = start.solver.fork()
             solver.observe(observed, weights)
@@ -127,7 +125,7 @@ class Problem:
         return solver
 
     def _model(
-        self, method: GMC, data: Observations, baseline: Baseline, factors: list[np.ndarray]
+        self, method: GMC, data: EntrySet, baseline: Baseline, factors: list[np.ndarray]
     ) -> Model:
         host = self.job.host
         for axis, factor in enumerate(factors):
@@ -150,9 +148,9 @@ class Problem:
                 weights.append(weight if self.options.standardize else weight * unit)
         return tuple(weights)
 
-    def _baseline(self, data: Observations, offsets: bool) -> Baseline:
+    def _baseline(self, data: EntrySet, offsets: bool) -> Baseline:
         if not self.options.standardize:
-            return no_baseline(data, root_mean_square(data.values) or 1.0)
+            return no_baseline(data, hypot(*mean_and_spread(data)) if any(data.extremes) else 1.0)
         if (len(data), offsets) not in self._baselines:
             self._baselines[len(data), offsets] = fit_baseline(self.job, data, self.graphs, offsets)
         return self._baselines[len(data), offsets]
@@ -162,10 +160,15 @@ class Problem:
         if offsets not in self._ceilings:
             data = self.job.data
             baseline = self._baseline(data, offsets)
-            matrix = data.csr(data.weighted((data.values - baseline.at(data)) / baseline.spread))
+            scaled = _remainder(data.relative(), baseline)
+            matrix = scaled.coo(scaled.times_weights(scaled.values)).tocsr()
             vector = self.job.rng(Stream.COL_BASIS).standard_normal(data.shape[1])
             for _ in range(20):
                 vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
             largest = sqrt(np.linalg.norm(vector)) or 1.0
             self._ceilings[offsets] = largest * (1 if self.options.standardize else baseline.spread)
         return self._ceilings[offsets]
+
+
+def _remainder(data: EntrySet, baseline: Baseline) -> Observations:
+    return baseline.removed(data, baseline.spread).collect()

@@ -1,7 +1,7 @@
 """The settings of the SGMC family."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -57,10 +57,11 @@ class SGMC:
         With 0 it always takes `max_iter` steps.
     validation_fraction : float, default 0.05
         The share of entries held out to choose unset options and the best step; with
-        `refit`, up to a fifth on small problems. With 0 nothing is held out or searched,
-        and the last step is kept.
+        `refit`, up to a fifth on small problems; at most 100,000 random entries. With 0
+        nothing is held out or searched, and the last step is kept.
     refit : bool, default True
-        Whether to repeat the chosen run on all entries, the held-out ones too.
+        Whether to repeat the chosen run on all entries, the held-out ones too. It is
+        skipped from ten million entries on, if under 1% of them were held out.
     standardize : bool, default True
         False takes values, graphs and weights exactly as given, as the paper does. True
         makes the options independent of units, and enables the next three.
@@ -119,10 +120,23 @@ class SGMC:
                 raise InputError(f"resolution {self.resolution} is smaller than {name}, {corner}.")
 
     @property
+    def needs_search(self) -> bool:
+        """Whether some options may have to be chosen on held-out entries."""
+        open_ = [self.resolution or self.last_level, self.dirichlet if self.use_graphs else 0]
+        open_ += [self.offsets, self.basis, self.signal_norm] * self.standardize
+        return self.validation_fraction > 0 and (None in open_ or self.zoomout == "auto")
+
+    @property
     def last_level(self) -> tuple[int, int] | None:
         """The largest of the levels, where `zoomout` lists them."""
         listed = isinstance(self.zoomout, tuple) and isinstance(self.zoomout[0], Level)
         return self.zoomout[-1][:2] if listed else None
+
+
+def with_choices_of(earlier: SGMC, asked: SGMC) -> SGMC:
+    """The model that an earlier fit chose, with the steps and the hold-out as asked."""
+    run = ("learning_rate", "max_iter", "tol", "validation_fraction", "refit")
+    return replace(earlier, **{name: getattr(asked, name) for name in run})
 
 
 def _sizes(value: Any, name: str) -> tuple[int, ...]:

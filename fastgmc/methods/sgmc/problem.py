@@ -9,11 +9,11 @@ import numpy as np
 
 from fastgmc.errors import DivergenceError, InputError
 from fastgmc.graphs.smoothing import fill_unknown_nodes, neighbour_average
-from fastgmc.inputs.observations import Observations
+from fastgmc.inputs.observations import EntrySet, LocalEntries, Observations
 from fastgmc.kernels.protocol import PackedEntries, SparseOperator
 from fastgmc.kernels.zoomout import Level
-from fastgmc.methods.job import Job, Model, Stream
-from fastgmc.methods.pattern import Pattern
+from fastgmc.methods.job import Job, Stream
+from fastgmc.methods.model import Model
 from fastgmc.methods.sgmc.descent import Descent, Score, descend
 from fastgmc.methods.sgmc.levels import effective_levels
 from fastgmc.methods.sgmc.objective import Evaluation, Objective, Point, Side
@@ -22,7 +22,7 @@ from fastgmc.methods.sgmc.start import Geometry, pattern_basis, resumed_start, s
 from fastgmc.methods.sgmc.steps import Accelerated, FixedStep, first_step
 from fastgmc.methods.standard import Baseline, fit_baseline, no_baseline
 
-LIVE_COPIES = 14  # of the variables during a run: points, gradients, momentum, packed factors
+LIVE_COPIES = 12  # of the variables during a run: points, gradients and momentum
 BLOW_UP = 1e4  # a caller's fixed step has diverged once the objective rises this many times
 
 
@@ -41,7 +41,7 @@ class Problem:
         self,
         job: Job,
         geometry: tuple[Geometry, Geometry],
-        data: Observations,
+        data: EntrySet,
         held: Observations | None = None,
     ) -> None:
         self.job, self.geometry, self.data, self.held = job, geometry, data, held
@@ -53,7 +53,7 @@ class Problem:
     def run(self, options: SGMC) -> Run:
         """Descend from the start, with options in which only the step may be unset."""
         levels = effective_levels(options.zoomout, options.resolution, self.data.shape)
-        self._require_memory(levels[-1])
+        self._require_memory(levels)
         baseline = self._baseline(options)
         scale = baseline.spread
         if options.signal_norm:
@@ -103,12 +103,15 @@ class Problem:
         left, right = (factor * sqrt(run.scale) for factor in factors)
         return Model(run.baseline.row_offsets, run.baseline.col_offsets, left, right)
 
-    def _require_memory(self, top: Level) -> None:
-        (m, n), backend = self.data.shape, self.job.backend
-        numbers = LIVE_COPIES * ((m + n) * max(top.p, top.q) + top.p * top.q) + 4 * len(self.data)
+    def _require_memory(self, levels: list[Level]) -> None:
+        (m, n), (p, q, _), backend = self.data.shape, levels[-1], self.job.backend
+        packed = q if len(levels) == 1 else p + q
+        numbers = LIVE_COPIES * (m * p + p * q + n * q) + 3 * (m + n) * packed
+        if isinstance(self.data, LocalEntries) and not self._packed:
+            numbers += (2 + self.data.has_weights + 4 * (packed > 128)) * len(self.data)
         backend.require_memory(
             numbers * backend.dtype.itemsize,
-            f"SGMC at resolution {top.p:,} x {top.q:,} on {len(self.data):,} entries",
+            f"SGMC at resolution {p:,} x {q:,} on {len(self.data):,} entries",
         )
 
     def _baseline(self, options: SGMC) -> Baseline:
@@ -120,16 +123,12 @@ class Problem:
             self._baselines[offsets] = fit_baseline(self.job, self.data, graphs, offsets)
         return self._baselines[offsets]
 
-    def _targets(self, baseline: Baseline, scale: float) -> np.ndarray:
-        return (self.data.values - baseline.at(self.data)) / scale
-
     def _entries(self, options: SGMC, baseline: Baseline, scale: float) -> PackedEntries:
         key = options.offsets, scale
         if key not in self._packed:
             self._packed.clear()
-            weights = self.data.relative_weights() if options.standardize else self.data.weights
-            targets = self._targets(baseline, scale).astype(self.job.backend.dtype)
-            self._packed[key] = self.job.backend.entries(self.data.coo(targets), weights)
+            data = self.data.relative() if options.standardize else self.data
+            self._packed[key] = baseline.removed(data, scale).packed(self.job.backend)
         return self._packed[key]
 
     def _side(self, options: SGMC, levels: list[Level], axis: int) -> Side:
@@ -149,9 +148,7 @@ class Problem:
 
     def _start(self, options: SGMC, top: Level, baseline: Baseline, scale: float) -> Point:
         a, b = self._basis(options, 0, top.p), self._basis(options, 1, top.q)
-        core = starting_core(
-            options.init, a, b, lambda: self.data.csr(self._targets(baseline, scale))
-        )
+        core = starting_core(self.job.host, options.init, a, b, baseline.removed(self.data, scale))
         if self.job.warm:
             triplets = self.job.warm.model.singular_triplets(
                 baseline.row_offsets, baseline.col_offsets, scale
@@ -167,12 +164,9 @@ class Problem:
             return smooth
         if (axis, count) not in self._pattern_bases:
             rng = self.job.rng(Stream.COL_BASIS if axis else Stream.ROW_BASIS)
-            self._pattern_bases[axis, count] = pattern_basis(self._pattern, axis, count, rng)
+            backend = self.job.host.at_precision(self.job.backend.dtype)
+            self._pattern_bases[axis, count] = pattern_basis(backend, self.data, axis, count, rng)
         return self._pattern_bases[axis, count]
-
-    @cached_property
-    def _pattern(self) -> Pattern:
-        return Pattern(self.job.host, self.data)
 
     def _validator(
         self, options: SGMC, baseline: Baseline, scale: float
@@ -184,7 +178,7 @@ class Problem:
             backend.array((values - offsets) / scale)
             for values in (held.values, *self.job.value_range)
         )
-        roots = backend.array(held.weighted(np.ones(len(held)), 0.5))
+        roots = backend.array(held.noise_scaled(np.ones(len(held))))
         fills = self._fills if options.standardize else (None, None)
 
         def validate(evaluation: Evaluation) -> Score:

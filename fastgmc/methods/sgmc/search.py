@@ -6,7 +6,7 @@ A few presets cover the kinds of data; the best then climbs one option at a time
 from dataclasses import replace
 from typing import Any
 
-from fastgmc.errors import DivergenceError
+from fastgmc.errors import DivergenceError, TooLargeError
 from fastgmc.kernels.zoomout import Level
 from fastgmc.methods.climb import Choice, climb
 from fastgmc.methods.holdout import clearly_better
@@ -51,7 +51,7 @@ class Search:
         self.work = 0
         self.best: Run | None = None
         self.choice = self.presets[0]
-        self.divergence: DivergenceError | None = None
+        self.failure: Exception | None = None
 
     def run(self) -> Run:
         """The best run, carried on to its end."""
@@ -62,11 +62,11 @@ class Search:
             self._improves(preset)
         climb(self.ladders, self.choice, self._improves)
         if self.best is None:
-            assert self.divergence
-            raise self.divergence
+            assert self.failure
+            raise self.failure
         final = self.settle(self.choice)
         finished = self.best.descent.converged or final.max_iter == self.best.options.max_iter
-        if finished or self.problem.job.monitor.stopped:
+        if finished or self.problem.job.ends_after_search:
             return self.best
         return self.problem.run(final)
 
@@ -128,8 +128,8 @@ class Search:
             options = replace(options, max_iter=min(TRIAL_STEPS, options.max_iter or 0))
         try:
             run = self.problem.run(options)
-        except DivergenceError as error:  # the caller's step may suit other candidates
-            self.divergence = error
+        except (DivergenceError, TooLargeError) as error:  # other candidates may do
+            self.failure = error
             return False
         data = self.problem.data
         width = max(options.resolution)

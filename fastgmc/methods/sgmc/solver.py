@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgmc.errors import DivergenceError
 from fastgmc.inputs.observations import Observations
-from fastgmc.methods.holdout import generous_fraction
+from fastgmc.methods.holdout import PLENTY, generous_fraction
 from fastgmc.methods.job import Fit, Job, root_mean_square
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.sgmc.problem import Problem, Run
@@ -34,8 +34,11 @@ class SgmcSolver:
     @np.errstate(all="ignore")  # overflow is how divergence shows, and the step rules deal with it
     def search(self) -> Fit:
         """The best fit without the held-out entries."""
-        train, self.held = self.job.split(self.fraction)
-        problem = Problem(self.job, self.geometry, train, self.held)
+        job = self.job
+        train, self.held = job.split(self.fraction)
+        if self.held and job.warm and job.warm.fresh is None:
+            job = self.job = replace(job, warm=None)  # it may have seen what is held out
+        problem = Problem(job, self.geometry, train, self.held)
         fit = _result(problem, Search(problem, self.options, self.optional_zoomout).run())
         if self.held is None:
             return fit
@@ -49,7 +52,9 @@ class SgmcSolver:
     @np.errstate(all="ignore")
     def finish(self, searched: Fit) -> Fit:
         job, options = self.job, self.options
-        if self.held is None or not options.refit or job.monitor.stopped:
+        if self.held is None or not options.refit or job.ends_after_search:
+            return searched
+        if len(job.data) > 100 * max(PLENTY, len(self.held)):  # twice the time, for no gain
             return searched
         step = searched.method.learning_rate if options.optimizer == "gd" else options.learning_rate
         repeat = replace(searched.method, tol=0.0, validation_fraction=0.0, learning_rate=step)

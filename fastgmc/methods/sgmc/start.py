@@ -1,14 +1,15 @@
 """Where descent starts: the bases A and B, and the functional map C."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastgmc.graphs.spectral import EXACT, components_by_size, laplacian_of, lowest_spectrum
+from fastgmc.inputs.observations import EntrySet
+from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.job import Job
-from fastgmc.methods.pattern import Pattern, orthonormal
+from fastgmc.methods.pattern import orthonormal, singular_vectors
 
 ROUGH = 1e-2  # a start needs no more accurate eigenvectors than this
 SHARED_COUNT = 32  # eigenvectors computed at once for all smaller resolutions
@@ -23,7 +24,7 @@ class Geometry:
         self, job: Job, graph: sparse.csr_array | None, axis: int, standardize: bool
     ) -> None:
         size = job.data.shape[axis]
-        self.host, self.graph, self.size = job.host, graph, size
+        self.host, self.graph, self.size, self.dtype = job.host, graph, size, job.backend.dtype
         self._ahead = job.spectra.get((axis, standardize), np.empty((0, 0)))
         self.laplacian = None if graph is None else job.backend.sparse(laplacian_of(graph))
         self.degree = np.zeros(size) if graph is None else graph.sum(axis=1)
@@ -53,35 +54,38 @@ class Geometry:
         n_kept = int(np.count_nonzero(kept))
         if n_kept <= count:
             return None
-        basis = np.zeros((self.size, count))
+        basis = np.zeros((self.size, count), self.dtype)
         subgraph = self.graph[kept][:, kept]
         basis[kept] = self._eigenvectors(subgraph, min(computed, n_kept), ROUGH)[:, :count]
-        return _without_dust(_constant_first(basis))
+        return _without_dust(_constant_first(self.host.at_precision(self.dtype), basis))
 
     def _eigenvectors(self, graph: sparse.csr_array, count: int, tol: float) -> np.ndarray:
         if len(self._ahead) == graph.shape[0] and self._ahead.shape[1] >= count:
             return self._ahead[:, :count]
         if (count, tol) not in self._bases:
-            vectors = lowest_spectrum(self.host, graph, count, tol)[1]
+            vectors = lowest_spectrum(self.host, graph, count, tol, self.dtype)[1]
             self._bases[count, tol] = _without_dust(vectors)
         return self._bases[count, tol]
 
 
-def pattern_basis(pattern: Pattern, axis: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def pattern_basis(
+    backend: CpuBackend, data: EntrySet, axis: int, count: int, rng: np.random.Generator
+) -> np.ndarray:
     """For a random pattern this is a seeded basis, which overfits less than the values' own."""
-    vectors = pattern.singular_vectors(axis, count, POWER_STEPS, rng)[0]
-    return _without_dust(_constant_first(vectors.astype(np.float64)))
+    vectors = singular_vectors(backend, data, axis, count, POWER_STEPS, rng)[0]
+    return _without_dust(_constant_first(backend, vectors))
 
 
 def starting_core(
-    init: Any, a: np.ndarray, b: np.ndarray, observed: Callable[[], sparse.csr_array]
+    host: CpuBackend, init: Any, a: np.ndarray, b: np.ndarray, targets: EntrySet
 ) -> np.ndarray:
     core = np.zeros((a.shape[1], b.shape[1]))
     if init == "identity":
         np.fill_diagonal(core, 1)
     elif init != "zero":
         p, q = (1, 1) if init == "projection" else init[1:]
-        core[:p, :q] = a[:, :p].T @ (observed() @ b[:, :q])
+        observed = targets.with_weights(lambda piece: piece.values)
+        core[:p, :q] = a[:, :p].T @ observed.product(host, 0, b[:, :q])
     return core
 
 
@@ -97,9 +101,9 @@ def resumed_start(
     return a, core, b
 
 
-def _constant_first(block: np.ndarray) -> np.ndarray:
+def _constant_first(backend: CpuBackend, block: np.ndarray) -> np.ndarray:
     block[:, 0] = 1
-    return orthonormal(block)[0]
+    return orthonormal(backend, block)[0]
 
 
 def _without_dust(basis: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Entries that stay on a Dask cluster. Start with shards.py."""

@@ -1,0 +1,193 @@
+"""Read Dask collections where they lie, and shuffle their entries into shards of whole rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, product
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from fastgmc.distributed.cluster import Cluster
+from fastgmc.distributed.shards import Parts
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import library_of, positions
+from fastgmc.inputs.frames import Axes
+from fastgmc.inputs.labels import Labels, factorize
+from fastgmc.inputs.matrix import (
+    INDEX_NAMES,
+    GraphSizes,
+    Markers,
+    check_size,
+    check_values,
+    entries_of,
+    infer_shape,
+    is_triplets,
+    question_full_matrix,
+    read_matrix,
+    read_shape,
+    require_entries,
+)
+from fastgmc.inputs.observations import EntrySet, Observations, concatenate
+from fastgmc.inputs.ordering import Repeats, even_ranges, in_order, within_rows
+
+LARGEST_SHARD = 2**24  # entries; sorting one, or holding it with its layout, takes under 1 GB
+
+Shape = tuple[int, int]
+
+
+class DaskReader:
+    """`Reader` for three columns of a Dask frame, three flat Dask arrays, or a Dask matrix."""
+
+    def __init__(self, client: Any, observed: Any, weights: Any, n_threads: int | None) -> None:
+        self.cluster, self.observed, self.n_threads = Cluster(client), observed, n_threads
+        self.weighted, self.axes = weights is not None, Axes()
+        self.parts = [
+            *(observed if is_triplets(observed) else [observed]),
+            *[weights] * self.weighted,
+        ]
+        _check_forms(self.parts, is_triplets(observed))
+        if not _is_array(self.parts[0]):
+            distinct = self._computed([x.drop_duplicates(split_out=1) for x in observed[:2]])
+            rows, cols = (
+                factorize(x, name)[1] for x, name in zip(distinct, INDEX_NAMES, strict=True)
+            )
+            self.axes = Axes((rows, cols), "pandas")
+
+    def companion(self, companion: Any, name: str) -> Any:
+        if library_of(companion) or np.ndim(companion) != 2:
+            raise InputError(
+                f"On a cluster, {name} must be a name, or a NumPy or SciPy matrix of marks."
+            )
+        return companion
+
+    def read(self, shape: Any, markers: Markers, sizes: GraphSizes) -> Parts:
+        delayed, listed = partial(self.cluster.dask.delayed, pure=False), is_triplets(self.observed)
+        shape = self._shape(None if shape is None else read_shape(shape), sizes)
+        check_size(shape)
+        if self.axes.library:
+            # One frame, as columns computed apart might come in different orders.
+            others = dict(zip(("cols", "values", "weights"), self.parts[1:], strict=False))
+            frame = self.parts[0].to_frame("rows").assign(**others)
+            labels = delayed(self.axes.labels, traverse=False)
+            tasks = [delayed(_read_frame)(labels, shape, markers, x) for x in frame.to_delayed()]
+        elif listed:
+            tasks = [delayed(_read_columns)(shape, markers, *x) for x in _blocks(self.parts)]
+        else:
+            corners = product(
+                *(accumulate(chunks[:-1], initial=0) for chunks in self.observed.chunks)
+            )
+            tasks = [
+                delayed(_read_block)(corner, shape, markers, *block)
+                for corner, block in zip(corners, _blocks(self.parts), strict=True)
+            ]
+        raw = Parts(self.cluster, self.cluster.compute(tasks), shape, self.weighted)
+        require_entries(raw)
+        if not listed and not self.weighted:
+            question_full_matrix(raw, markers)
+        return raw
+
+    def in_order(self, raw: EntrySet, duplicates: str) -> tuple[Parts, Repeats]:
+        assert isinstance(raw, Parts)
+        cluster, threads = self.cluster, list(self.cluster.workers().values())
+        per_worker = -(-len(raw) // (len(threads) * LARGEST_SHARD))
+        ranges = even_ranges(raw.counts(0), per_worker * len(threads))
+        shares = [cluster.submit(within_rows, [(x, *rows) for x in raw.futures]) for rows in ranges]
+        merged = cluster.spread(partial(_merged, duplicates), shares)
+        del shares
+        shards, notes = (cluster.submit(f, [(x,) for x in merged]) for f in (itemgetter(0), _notes))
+        sizes, repeats = zip(*cluster.results(notes), strict=True)
+        parts = replace(
+            raw,
+            futures=shards,
+            firsts=list(accumulate(sizes[:-1], initial=0)),
+            first_rows=[first for first, _ in ranges],
+            n_threads=self.n_threads or max(1, min(threads) // per_worker),
+        )
+        return parts, sum(repeats, Repeats())
+
+    def _shape(self, given: Shape | None, sizes: GraphSizes) -> Shape:
+        if not is_triplets(self.observed):
+            own = int(self.observed.shape[0]), int(self.observed.shape[1])
+            if given not in (None, own):
+                raise InputError(
+                    f"shape is {given}, but observed has shape {own}. Leave shape out."
+                )
+            return own
+        if given or self.axes.library:
+            return given or (sizes[0] or 1, sizes[1] or 1)
+        used = self._computed([np.unique(index) for index in self.parts[:2]])
+        rows, cols = (positions(x, name) for x, name in zip(used, INDEX_NAMES, strict=True))
+        return infer_shape(rows, cols, sizes)
+
+    def _computed(self, collections: list[Any]) -> list[Any]:
+        return list(self.cluster.results(self.cluster.compute(collections)))
+
+
+def _is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")
+
+
+def _is_sized(array: Any) -> bool:
+    return not np.isnan(array.shape).any()
+
+
+def _blocks(arrays: list[Any]) -> Iterator[tuple[Any, ...]]:
+    """Unoptimised, so that work which the arrays share is done once."""
+    alike = (x.rechunk(arrays[0].chunks) if _is_sized(x) else x for x in arrays)
+    return zip(*(x.to_delayed(optimize_graph=False).ravel() for x in alike), strict=True)
+
+
+def _check_forms(parts: list[Any], listed: bool) -> None:
+    if any(library_of(part) != "dask" for part in parts):
+        raise InputError(
+            "With a client, observed and any weights must be Dask collections. Wrap data that is "
+            "in memory with dask.dataframe.from_pandas or dask.array.from_array."
+        )
+    forms = {(_is_array(part), getattr(part, "ndim", 0)) for part in parts}
+    if forms not in ([{(True, 1)}, {(False, 1)}] if listed else [{(True, 2)}]):
+        raise InputError(
+            "On a cluster, observed must be a 2-D Dask array, or a tuple (rows, cols, values) of "
+            "three columns of a Dask frame or three flat Dask arrays. Weights take the same form."
+        )
+    if not listed and not all(map(_is_sized, parts)):
+        raise InputError("The size of observed is unknown. Call its compute_chunk_sizes first.")
+    if _is_array(parts[0]) and len({x.shape if _is_sized(x) else x.npartitions for x in parts}) > 1:
+        raise InputError(
+            "The arrays in observed, and any weights, must have one shape, but theirs are "
+            f"{[part.shape for part in parts]}."
+        )
+
+
+def _read_frame(
+    labels: tuple[Labels, Labels], shape: Shape, markers: Markers, frame: Any
+) -> Observations:
+    rows, cols, *rest = (column for _, column in frame.items())
+    rows, cols = (
+        labels[0].positions(rows, INDEX_NAMES[0]),
+        labels[1].positions(cols, INDEX_NAMES[1]),
+    )
+    return _read_columns(shape, markers, rows, cols, *rest)
+
+
+def _read_columns(shape: Shape, markers: Markers, *columns: Any) -> Observations:
+    weights = columns[3] if columns[3:] else None
+    return read_matrix(columns[:3], shape, markers, weights=weights, may_be_empty=True)
+
+
+def _read_block(
+    corner: Shape, shape: Shape, markers: Markers, block: Any, weights: Any = None
+) -> Observations:
+    part = entries_of(block, None, markers, (None, None), weights)
+    part = replace(part, rows=part.rows + corner[0], cols=part.cols + corner[1], shape=shape)
+    check_values(part)
+    return part
+
+
+def _merged(duplicates: str, *shares: Observations) -> tuple[Observations, Repeats]:
+    return in_order(concatenate(shares), duplicates)
+
+
+def _notes(merged: tuple[Observations, Repeats]) -> tuple[int, Repeats]:
+    return len(merged[0]), merged[1]

@@ -1,0 +1,151 @@
+"""Entries that are split by row among a cluster's workers.
+
+The driver keeps the factors and runs the descent loop. For each evaluation a worker gets its
+own rows of the left factor and all of the right one, and returns its share of both gradients.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise, repeat
+from typing import Any
+
+import numpy as np
+
+from fastgmc.distributed.cluster import Cluster
+from fastgmc.inputs.observations import Change, Derived, EntrySet, LocalEntries, Observations
+from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.kernels.cpu_entries import CpuEntries
+from fastgmc.kernels.protocol import Backend
+from fastgmc.kernels.threads import Team
+from fastgmc.kernels.zoomout import gradients_in_other_lanes
+
+
+@dataclass(frozen=True)
+class Parts(EntrySet):
+    """Futures of `Observations`, and the changes to make whenever they are read."""
+
+    cluster: Cluster
+    futures: list[Any]
+    shape: tuple[int, int]
+    weighted: bool
+    firsts: Sequence[int] = ()
+    first_rows: Sequence[int] = ()
+    """The number of each shard's first entry, and its first row. Before the shuffle, none."""
+    n_threads: int = 1
+    changes: tuple[Change, ...] = ()
+    same_places_as: EntrySet | None = None
+
+    @property
+    def has_weights(self) -> bool:
+        return self.weighted
+
+    def counts(self, axis: int) -> np.ndarray:
+        return (
+            super().counts(axis)
+            if self.same_places_as is None
+            else self.same_places_as.counts(axis)
+        )
+
+    def reduce(self, function: Callable[[Observations], Any], merge: Any = operator.add) -> Any:
+        futures = self._submit(lambda entries: entries.reduce(function, merge))
+        return reduce(merge, self.cluster.results(futures))
+
+    def derive(self, change: Change, same_places: bool = False) -> "Parts":
+        like = self if same_places else None
+        return replace(self, changes=(*self.changes, change), same_places_as=like)
+
+    def product(self, backend: CpuBackend, axis: int, dense: np.ndarray) -> np.ndarray:
+        work = partial(_product, self._remote(backend), axis)
+        arguments = [(rows, dense[slice(*rows)] if axis else dense) for rows in self.rows]
+        shares = self.cluster.results(self._submit(work, arguments))
+        return backend.adopt(reduce(np.add, shares) if axis else np.concatenate(list(shares)))
+
+    def packed(self, backend: Backend) -> "PackedParts":
+        assert isinstance(backend, CpuBackend)
+        work = partial(_packed, self._remote(backend))
+        return PackedParts(self, backend, self._submit(work, [(rows,) for rows in self.rows]))
+
+    @property
+    def rows(self) -> list[tuple[int, int]]:
+        """Each shard's range."""
+        return list(pairwise([*self.first_rows, self.shape[0]]))
+
+    def _remote(self, backend: CpuBackend) -> CpuBackend:
+        return CpuBackend(backend.name, backend.dtype, Team(self.n_threads))
+
+    def _submit(self, work: Callable[..., Any], arguments: list[Any] | None = None) -> list[Any]:
+        task = partial(_on_part, work, self.changes, self.shape)
+        parts = zip(self.futures, self.firsts or repeat(0), arguments or repeat(()), strict=False)
+        return self.cluster.submit(task, [(future, first, *rest) for future, first, rest in parts])
+
+
+class PackedParts:
+    """`PackedEntries` whose shards stay on the workers."""
+
+    def __init__(self, parts: Parts, backend: CpuBackend, futures: list[Any]) -> None:
+        self.cluster, self.rows, self.backend, self.futures = (
+            parts.cluster,
+            parts.rows,
+            backend,
+            futures,
+        )
+        self.shards = parts.futures  # kept, so that a lost layout is rebuilt without a shuffle
+
+    def gradients(
+        self, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        backend = self.backend
+        calls = [
+            (future, left[slice(*rows)], right, weights)
+            for future, rows in zip(self.futures, self.rows, strict=True)
+        ]
+        results = self.cluster.results(self.cluster.submit(_gradients, calls))
+        loss, grad_left, grad_right = 0.0, backend.empty(*left.shape), backend.zeros(*right.shape)
+        for rows, (share, own, shared) in zip(self.rows, results, strict=True):
+            loss += share
+            grad_left[slice(*rows)] = own
+            grad_right += shared
+        return loss, grad_left, grad_right
+
+
+def _on_part(
+    work: Callable[..., Any],
+    changes: tuple[Change, ...],
+    shape: tuple[int, int],
+    part: Observations,
+    first: int,
+    *rest: Any,
+) -> Any:
+    entries: LocalEntries = replace(part, first=first, shape=shape)
+    for change in changes:
+        entries = entries.derive(change)
+    return work(entries, *rest)
+
+
+def _product(
+    backend: CpuBackend, axis: int, entries: LocalEntries, rows: tuple[int, int], dense: np.ndarray
+) -> np.ndarray:
+    with backend.running():
+        return _own_rows(entries, *rows).product(backend, axis, dense)
+
+
+def _packed(backend: CpuBackend, entries: LocalEntries, rows: tuple[int, int]) -> CpuEntries:
+    return backend.entries(_own_rows(entries, *rows))
+
+
+def _own_rows(entries: LocalEntries, first: int, last: int) -> LocalEntries:
+    shape = last - first, entries.shape[1]
+    return Derived(
+        entries, lambda piece: replace(piece, rows=piece.rows - first, shape=shape), shape
+    )
+
+
+def _gradients(
+    packed: CpuEntries, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None
+) -> tuple[float, np.ndarray, np.ndarray]:
+    with packed.backend.running(), np.errstate(all="ignore"):
+        if weights is None or weights.shape[1] == packed.backend.lanes:
+            return packed.gradients(left, right, weights)
+        return gradients_in_other_lanes(packed.backend, packed, left, right, weights)

@@ -1,0 +1,48 @@
+"""What the values say of their scale: whether it is discrete, and where it ends."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgmc.errors import InputError
+from fastgmc.inputs.checks import is_sequence, real_array
+from fastgmc.inputs.observations import EntrySet, Observations
+
+Range = tuple[float, float]
+
+PILE_SHARE = 0.005  # of the values, and at least PILE_COUNT, must sit on a bound
+PILE_COUNT = 3
+MAX_LEVELS = 20
+
+
+def discrete_levels(data: EntrySet) -> np.ndarray | None:
+    """The distinct values, if they are few and each is used often, as on a rating scale."""
+    levels = data.reduce(_some_values, lambda a, b: np.union1d(a, b)[: MAX_LEVELS + 1])
+    return levels if 2 <= len(levels) <= min(MAX_LEVELS, len(data) / PILE_COUNT) else None
+
+
+def _some_values(piece: Observations) -> np.ndarray:
+    """All its distinct values, or else too many for a discrete scale."""
+    glimpse = np.unique(piece.values[:: 1 + len(piece) // 1000])
+    return (glimpse if len(glimpse) > MAX_LEVELS else np.unique(piece.values))[: MAX_LEVELS + 1]
+
+
+def read_value_range(value_range: Any, data: EntrySet) -> Range:
+    """The bounds for predictions; infinite where there is none."""
+    if value_range is None:
+        return -np.inf, np.inf
+    if isinstance(value_range, str) and value_range == "auto":
+        low, high = data.extremes
+        piled = data.count_of(low, high) >= max(PILE_COUNT, PILE_SHARE * len(data))
+        return low if piled[0] else -np.inf, high if piled[1] else np.inf
+    if is_sequence(value_range) and len(value_range) == 2:
+        given = [
+            unbounded if bound is None else bound
+            for bound, unbounded in zip(value_range, (-np.inf, np.inf), strict=True)
+        ]
+        bounds = real_array(given, "value_range")
+        if bounds.ndim == 1 and bounds[0] < bounds[1]:
+            return float(bounds[0]), float(bounds[1])
+    raise InputError(
+        f'value_range must be "auto", None or (low, high) with low < high, not {value_range!r}.'
+    )
