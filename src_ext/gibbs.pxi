@@ -68,16 +68,27 @@ cdef inline real slice_step(
     return low + (high - low) * (<int32_t>(bits & 0xFFFFFF) * unit)
 
 
+cdef inline void prefetch_row(const real* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(width * <Py_ssize_t>sizeof(real) // 64):
+        prefetch(<const char*>row + 64 * line)
+
+
 cdef inline void add_gram(
     const real* design, Py_ssize_t width, Py_ssize_t size,
-    const int32_t* cols, const real* confidence, Py_ssize_t count, real* gram,
+    const int32_t* cols, const real* confidence, Py_ssize_t count, Py_ssize_t ahead, real* gram,
 ) noexcept nogil:
-    """Add the outer products of some rows of `design` to the upper triangle of `gram`."""
+    """Add the outer products of some rows of `design` to the upper triangle of `gram`.
+
+    The `ahead` rows after those are fetched meanwhile.
+    """
     cdef vec[GRAM_ROWS] sums
     cdef const real* row
     cdef vec part
     cdef Py_ssize_t top = 0, t, entry, a
     while top < size:
+        for entry in range(count + ahead * top // size, count + ahead * min(top + GRAM_ROWS, size) // size):
+            prefetch_row(design + cols[entry] * width, width)
         for t in range(top // LANES, (size + LANES - 1) // LANES):
             for a in range(GRAM_ROWS):
                 sums[a] = (<vec*>(gram + (top + a) * width))[t]
@@ -146,6 +157,7 @@ cdef class RowSampler:
     cdef public double[::1] squares
     # For the component `focus`, each row's curvature and slope of the squared error, halved.
     cdef public real[:, ::1] response
+    cdef public bint far_apart  # whether `design` is too large for the cache
     cdef public Py_ssize_t size, focus
     cdef public real least_relaxation
     # Each batch is (first, last, after): the rows order[first:last], which may be drawn once
@@ -183,7 +195,7 @@ cdef inline double read_entries(
     cdef const int32_t* cols
     cdef real* values
     cdef const real* confidence = NULL
-    cdef Py_ssize_t k, t, count, level, depth = width // LANES
+    cdef Py_ssize_t k, t, count, ahead, level, depth = width // LANES
     cdef int64_t begin = s.starts[row], end = s.starts[row + 1]
     cdef real root, residual, inverse, variance = 1 / s.weights[row], part
     cdef double squares = 0
@@ -194,6 +206,8 @@ cdef inline double read_entries(
             confidence = &s.confidence[begin]
         for k in range(count):
             residuals[k] = LANE(dot(depth, own, <const vec*>(design + cols[k] * width)), 0)
+            if s.levels.shape[0]:
+                prefetch(&s.twin[s.twin_starts[cols[k]] + s.places[begin + k]])
         if s.levels.shape[0]:
             for k in range(count):
                 level = s.levels[begin + k]
@@ -217,11 +231,12 @@ cdef inline double read_entries(
             for k in range(count):
                 sums += splat(residuals[k]) * (<const vec*>(design + cols[k] * width))[t]
             (<vec*>slope)[t] = sums
-        if confidence:
-            add_gram(design, width, s.size, cols, confidence, count, gram)
-        else:
-            add_gram(design, width, s.size, cols, NULL, count, gram)
         begin += count
+        ahead = min(<int64_t>CHUNK, end - begin) if s.far_apart else 0
+        if confidence:
+            add_gram(design, width, s.size, cols, confidence, count, ahead, gram)
+        else:
+            add_gram(design, width, s.size, cols, NULL, count, ahead, gram)
     return squares
 
 
@@ -238,6 +253,9 @@ cdef inline void draw_row(
     cdef Py_ssize_t a, b, t, other, size = s.size
     cdef real weight = s.weights[row], degree = 0, coupling = 0, relaxation, scatter
     cdef int64_t edge
+    for edge in range(s.edge_starts[row], s.edge_starts[row + 1]):
+        prefetch_row(&s.factors[s.neighbours[edge], 0], width)
+        prefetch_row(&s.means[s.neighbours[edge], 0], width)
     memset(gram, 0, (width + 2) * width * sizeof(real))
     cdef double squares = read_entries(s, row, width, gram, slope)
     for a in range(size):

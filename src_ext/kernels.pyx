@@ -22,6 +22,7 @@ cdef extern from "vectors.h" nogil:
     vec splat(real x)
     vec swap(vec v, int distance)
     vec upper(int bit)
+    void prefetch(const void* address)
 
 
 cdef enum:

@@ -9,10 +9,12 @@ typedef REAL real;
 typedef real vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 #define LANES ((int)(VECTOR_BYTES / sizeof(real)))
 #define LANE(v, i) ((v)[i])
+#define prefetch(address) __builtin_prefetch(address)
 #else
 typedef real vec; /* No vector extensions: the same code, one lane wide. */
 #define LANES 1
 #define LANE(v, i) (v)
+#define prefetch(address) ((void)0)
 #endif
 
 static CYTHON_INLINE vec splat(real x) { vec zero = {0}; return x - zero; }

@@ -77,7 +77,8 @@ class Cluster:
 
     def _finished(self, futures: list[Any]) -> bool:
         try:
-            self.distributed.wait(futures, timeout=POLL)
+            with self.client.as_current():
+                self.distributed.wait(futures, timeout=POLL)
         except TimeoutError:
             return False
         return True

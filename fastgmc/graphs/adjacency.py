@@ -45,6 +45,8 @@ def read_graph(graph: Any, name: str) -> sparse.csr_array:
     adjacency = edges.maximum(edges.T).tocsr()
     adjacency.eliminate_zeros()
     adjacency.sort_indices()
+    if max(adjacency.nnz, graph.shape[0]) < 2**31:
+        adjacency.indices, adjacency.indptr = sparse.safely_cast_index_arrays(adjacency)
     return adjacency
 
 

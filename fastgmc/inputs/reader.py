@@ -31,7 +31,7 @@ def reader_for(observed: Any, weights: Any, client: Any, n_threads: int | None) 
     lazy = any(library_of(part) == "dask" for part in parts)
     if client is None and lazy and "distributed" in sys.modules:
         with suppress(ValueError):
-            client = sys.modules["distributed"].default_client()
+            client = sys.modules["distributed"].Client.current()
     if client is not None:
         from fastgmc.distributed.intake import DaskReader
 

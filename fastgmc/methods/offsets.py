@@ -17,6 +17,7 @@ from fastgmc.inputs.observations import EntrySet
 from fastgmc.kernels.cpu import CpuBackend
 
 ROUNDS = 12
+SETTLED = 1e-5  # a mean squared change, against the noise
 PROBES = 7  # random vectors for the traces; with the offsets they fill one SIMD vector
 WEIGHT_RANGE = (1e-6, 1e8)
 MAX_SMOOTHING = 1e4  # strength / ridge; beyond it the solves slow down for no gain
@@ -39,11 +40,17 @@ def fit_offsets(
     counts = [summed(data, k, ones[k]) if data.has_weights else data.counts(k) for k in (0, 1)]
     sides = [_Side(backend, counts[axis], graphs[axis], rng) for axis in (0, 1)]
     squares, level, noise = len(data) * data.average(lambda piece: piece.values**2), 0.0, 1.0
+    last: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for _ in range(ROUNDS):
         for axis, side in enumerate(sides):
             other = sides[1 - axis]
             rest = level + other.offsets
-            targets = sums[axis] - summed(data, axis, rest)
+            # A pass over the entries is spared once the other side has all but settled.
+            if axis not in last or other.counts @ (
+                rest - last[axis][0]
+            ) ** 2 > SETTLED * noise * len(data):
+                last[axis] = rest, sums[axis] - summed(data, axis, rest)
+            rest, targets = last[axis]
             side.fit(targets)
             # The sum of squared residuals, from the sums that are at hand.
             unexplained = squares + rest @ (other.counts * rest - 2 * sums[1 - axis])

@@ -17,6 +17,7 @@ RELAXATION = 0.7  # the least over-relaxation: successive samples then err in op
 FIRST_SPREAD = 0.1
 ROW_COST = 40  # of a row's solve, counted in entries
 BATCH_COST = 1000
+CACHE_BYTES = 2**21
 
 
 class Side:
@@ -57,7 +58,9 @@ class Side:
         )
         self.weights, self.factors = fresh, factors
         self.sampler.factors, self.sampler.size = factors, self.size
-        self.means = self.sampler.means = fresh.means(self.features, np.empty_like(factors))
+        self.means = self.sampler.means = fresh.means(
+            self.features, self.backend.empty(*factors.shape)
+        )
         self.noise = self.sampler.noise = self.backend.empty(len(factors), self.size)
         self._prepare_draw()
 
@@ -76,6 +79,10 @@ class Side:
         self.sampler.batches = np.array(batches, np.int64)
         self.n_threads = self.backend.shares(int(work.sum()), 10 * BATCH_COST)
 
+    def forget_entries(self) -> None:
+        """Free them, once no more draws will be made."""
+        del self.sampler, self.entries
+
     def draw_factors(
         self, other: "Side", precision: float, focus: int, meanwhile: Callable[[], None]
     ) -> None:
@@ -85,6 +92,7 @@ class Side:
         design = np.multiply(other.factors, roots[:, None], out=backend.empty(*other.factors.shape))
         design[:, 0] = roots
         sampler.design, sampler.columns = design, np.column_stack([roots, other.factors[:, 0]])
+        sampler.far_apart = design.nbytes > CACHE_BYTES
         sampler.weights = (precision * self.scales).astype(backend.dtype)
         sampler.focus, sampler.taken, sampler.done = focus, 0, 0
 

@@ -15,7 +15,6 @@ from fastgmc.methods.bayes.summary import Summary
 from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.job import Fit, Job, Stream
-from fastgmc.methods.model import Model
 from fastgmc.methods.standard import graphs_in_use, mean_and_spread
 
 RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
@@ -131,10 +130,12 @@ class BayesSolver:
         affordable = int(np.clip(WORK_BUDGET / self._work(chain.rank), MIN_SAMPLES, MAX_SAMPLES))
         n_samples = method.n_samples or affordable
         method = replace(method, burn_in=chain.sweeps, n_samples=n_samples)
-        model = self._sample(chain, n_samples)
+        summary = self._sample(chain, n_samples)
+        for side in (chain.rows, chain.cols):
+            side.forget_entries()
         converged &= not self.job.monitor.stopped
         return Fit(
-            model,
+            summary.model(self.mean, self.spread),
             method,
             tuple(self.history),
             chain.sweeps,
@@ -238,13 +239,15 @@ class BayesSolver:
             monitor.record(chain.sweeps, chain.squares, None, 0.0)
         return total
 
-    def _sample(self, chain: Chain, count: int) -> Model:
+    def _sample(self, chain: Chain, count: int) -> Summary:
         summary = Summary(chain)
         self._sweeps(chain, count, summary)
-        return summary.model(self.mean, self.spread)
+        return summary
 
     def _trial(self, chain: Chain, method: Bayes, held: Observations) -> Pilot:
-        model = self._sample(chain, PILOT_SAMPLES[self._is_dear(chain)])
+        model = self._sample(chain, PILOT_SAMPLES[self._is_dear(chain)]).model(
+            self.mean, self.spread
+        )
         errors = self.job.errors(model, held)
         calibration = Calibration.from_errors(model, held, errors, self.job.host)
         fit = Fit(model, method, tuple(self.history), chain.sweeps, False, calibration)

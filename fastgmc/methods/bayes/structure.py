@@ -1,6 +1,6 @@
 """What is fixed about one side's prior: its graph, and its nodes' features."""
 
-from functools import cache, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from fastgmc.graphs.determinant import log_determinants
 from fastgmc.graphs.spectral import laplacian_of
 from fastgmc.inputs.observations import EntrySet
 from fastgmc.kernels.cpu import CpuBackend, host_backend
+from fastgmc.kernels.layout import Csr
 from fastgmc.kernels.threads import Team
 from fastgmc.methods.pattern import orthonormal, singular_vectors
 
@@ -27,22 +28,32 @@ class GraphPrior:
     ) -> None:
         # One thread, as the team is busy drawing the other side while this prior is drawn.
         backend = self.backend = CpuBackend("cython", dtype, Team(1))
-        self.matrix = self.laplacian = self.band = None
-        self.edges = backend.sparse(sparse.csr_array((size, size)) if graph is None else graph).csr
+        self.size, self.laplacian, self.band, self._rng = size, None, None, rng
+        self.edges = Csr.of(sparse.csr_array((size, size)) if graph is None else graph, dtype)
         self.colours = np.zeros(size, np.int32)
         if graph is not None:
-            laplacian = self.matrix = laplacian_of(graph)
+            laplacian = self.exact_laplacian()
             self.laplacian, self.band = backend.sparse(laplacian), narrow_band(laplacian)
-            self._table = cache(
-                partial(log_determinants, host_backend(1), laplacian, np.exp(LOG_STRENGTHS), rng)
-            )
             backend.compiled.colour_greedily(self.edges.starts, self.edges.cols, self.colours)
+
+    def exact_laplacian(self) -> sparse.csr_array:
+        """In float64. It is large and seldom needed, so it is not kept."""
+        starts, cols, weights = self.edges
+        starts = starts.astype(sparse.get_index_dtype(maxval=len(cols)))
+        return laplacian_of(
+            sparse.csr_array((weights.astype(float), cols, starts), (self.size,) * 2)
+        )
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        strengths = np.exp(LOG_STRENGTHS)
+        return log_determinants(host_backend(1), self.exact_laplacian(), strengths, self._rng)
 
     def log_determinant(self, log_strength: np.ndarray) -> np.ndarray:
         """Cubic interpolation: g moves by far less than the table's spacing on a large graph."""
         place = (log_strength - LOG_STRENGTHS[0]) / (LOG_STRENGTHS[1] - LOG_STRENGTHS[0])
         first = np.clip(place.astype(int) - 1, 0, len(LOG_STRENGTHS) - 4)
-        y0, y1, y2, y3 = (self._table()[first + k] for k in range(4))
+        y0, y1, y2, y3 = (self._table[first + k] for k in range(4))
         x = place - first
         return y0 + x * (
             y1 - y0 + (x - 1) * ((y2 - 2 * y1 + y0) / 2 + (x - 2) * (y3 - 3 * (y2 - y1) - y0) / 6)
@@ -67,8 +78,8 @@ class Features:
         exact = host.adopt(self.matrix)
         self.gram, self.rough_gram = host.gram(exact, exact), np.zeros((count, count))
         self.rough = None
-        if graph.matrix is not None:
-            rough = host.sparse(graph.matrix)(exact)
+        if graph.laplacian:
+            rough = host.sparse(graph.exact_laplacian())(exact)
             self.rough, self.rough_gram = backend.array(rough), host.gram(exact, rough)
         self.group_starts = [start for start in GROUP_STARTS if start < count]
         self.group_sizes = np.diff([*self.group_starts, count])
