@@ -15,6 +15,10 @@ GROUPS = {
     "libraries": "bayes",
     "intake": "pipelines",
     "ranking": "pipelines",
+    "scale": "scale",
+    "spectrum": "scale",
+    "cold_start": "scale",
+    "cluster": "scale",
     "gpu": "gpu",
 }
 
@@ -35,4 +39,5 @@ def main(names: list[str]) -> None:
             print(row, flush=True)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -7,20 +7,22 @@ class Row(NamedTuple):
     work: str
     ours: float
     baseline: float
-    target: float
+    target: float | None
     """The least that baseline / ours should be."""
     unit: str = "s"
     note: str = ""
 
     def __str__(self) -> str:
         ratio = self.baseline / self.ours
-        verdict = "" if ratio >= self.target else " **missed**"
+        target = (
+            f"{self.target:.3g}x{' **missed**' * int(ratio < self.target)}" if self.target else ""
+        )
         cells = (self._amount(self.ours), self._amount(self.baseline), f"{ratio:.3g}x")
-        return f"| {self.work} | {' | '.join(cells)} | {self.target:.3g}x{verdict} | {self.note} |"
+        return f"| {self.work} | {' | '.join(cells)} | {target} | {self.note} |"
 
     def _amount(self, value: float) -> str:
         if self.unit != "s":
-            return f"{value:,.0f} {self.unit}"
+            return f"{value:,.{int(self.unit == 'B')}f} {self.unit}".strip()
         return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
 
 

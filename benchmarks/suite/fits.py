@@ -8,10 +8,9 @@ from fastgmc import datasets, graphs
 class Fits:
     params = (["auto", "sgmc", "sgmc-z", "gmc"],)
     param_names = ("method",)
-    shape, n_entries = (400, 300), 15_000
 
     def setup(self, method):
-        self.data = datasets.ratings(self.shape, self.n_entries)
+        self.data = datasets.ratings((400, 300), 15_000)
 
     def time_fit(self, method):
         self.data.complete(method=method)
@@ -21,12 +20,6 @@ class Fits:
 
     def track_rmse(self, method):
         return self.data.rmse(self.data.complete(method=method))
-
-
-class LargeFits(Fits):
-    params = (["auto", "sgmc-z"],)
-    shape, n_entries = (50_000, 10_000), 3_000_000
-    timeout, number, repeat = 900, 1, 1
 
 
 class Graphs:

@@ -48,8 +48,8 @@ class Job:
     warm: WarmStart | None = None
     spectra: dict[tuple[int, bool], np.ndarray] = field(default_factory=dict)
     """Eigenvectors computed ahead for many fits, by axis and by `standardize`."""
-    is_sample: bool = False
-    """Whether this is part of a larger problem, fitted only to choose options."""
+    sample_of: int = 0
+    """If this is only a sample on which to choose options, the whole problem's entries."""
 
     @classmethod
     def of(
@@ -63,7 +63,7 @@ class Job:
 
     @property
     def ends_after_search(self) -> bool:
-        return self.is_sample or self.monitor.stopped
+        return self.sample_of > 0 or self.monitor.stopped
 
     @property
     def is_local(self) -> bool:

@@ -52,7 +52,7 @@ def sample_of(job: Job) -> Sample | None:
         validation=validation,
         warm=None,
         spectra={},
-        is_sample=True,
+        sample_of=len(data),
     )
     return Sample(smaller, places)
 

@@ -34,6 +34,7 @@ N_LEVELS = 4
 TRIAL_STEPS = 200
 MAX_TRIALS, MIN_TRIALS = 30, 6
 WORK_BUDGET = 3e10  # entries and nodes, times resolution, times steps: some tens of seconds
+USUAL_RUN = 64 * 50  # resolution times steps
 WORTH_WIDTH = 0.006  # the gain in mean squared error that pays for a higher resolution
 SOLVED = 1e-3  # of the first validation error
 
@@ -43,6 +44,8 @@ class Search:
         """With `optional_zoomout`, ``zoomout="auto"`` may also settle on a single level."""
         self.problem, self.options = problem, options
         self.ladders = LADDERS if optional_zoomout else LADDERS | {"focus": LADDERS["focus"][:-1]}
+        # On a sample, the search may cost as much as the run on all entries will.
+        self.budget = max(WORK_BUDGET, USUAL_RUN * problem.job.sample_of)
         self.presets = [
             preset | {"focus": None} if optional_zoomout else preset
             for preset in (RATINGS, SMOOTH, LOW_RANK)
@@ -152,7 +155,7 @@ class Search:
         return (
             self.problem.job.monitor.stopped
             or count >= MAX_TRIALS
-            or (count >= MIN_TRIALS and self.work > WORK_BUDGET)
+            or (count >= MIN_TRIALS and self.work > self.budget)
             or _score(self.best).rmse <= SOLVED * self.best.baseline.spread
         )
 
