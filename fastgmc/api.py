@@ -9,9 +9,9 @@ import numpy as np
 from fastgmc import methods
 from fastgmc.completion import Completion
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import read_seed
-from fastgmc.inputs.observations import LocalEntries
+from fastgmc.inputs.checks import instance_of, read_seed
 from fastgmc.inputs.problem import Inputs, read_inputs
+from fastgmc.inputs.reader import client_for
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.methods.job import Job
 from fastgmc.methods.warm import WarmStart
@@ -105,10 +105,10 @@ def complete(
         Monitor(progress, callback),
     )
     engine, host = choose_backends(backend, dtype, n_threads)
-    if warm_start is not None and not isinstance(warm_start, Completion):
-        raise InputError(
-            f"warm_start must be an earlier Completion, not {type(warm_start).__name__}."
-        )
+    if warm_start is not None:
+        instance_of(warm_start, "warm_start", Completion)
+    if (client := client_for(observed, client)) is not None:
+        _check_runs_on_cluster(options, engine.name)
     inputs = read_inputs(
         observed,
         row_graph,
@@ -122,16 +122,23 @@ def complete(
         client=client,
         n_threads=n_threads,
     )
-    on_cluster = not isinstance(inputs.data, LocalEntries)
-    if on_cluster and engine.name == "cuda":
-        raise InputError('A cluster runs the CPU kernels only. Use backend="auto".')
     job = Job.of(inputs, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
         if warm_start is not None:
             job = replace(job, warm=_read_warm_start(warm_start, inputs).if_useful(job.data, host))
             options = options or methods.resumed(warm_start.method, job)
         state = State(methods.fit(job, options), inputs, engine.dtype.name, seed, n_threads)
-        return Completion(state.without_entries(job) if on_cluster else state)
+        return Completion(state if client is None else state.without_entries(job))
+
+
+def _check_runs_on_cluster(options: methods.Options | None, backend: str) -> None:
+    if options and not isinstance(options, methods.SGMC):
+        raise InputError(
+            f'{type(options).__name__} does not run on a cluster. Use method="sgmc" or "sgmc-z", '
+            "or bring the entries to this machine with dask.compute."
+        )
+    if backend == "cuda":
+        raise InputError('A cluster runs the CPU kernels only. Use backend="auto".')
 
 
 def _read_warm_start(earlier: Completion, inputs: Inputs) -> WarmStart:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import flag, one_of, positions, share, whole_number
+from fastgmc.inputs.checks import computed, flag, one_of, positions, share, whole_number
 from fastgmc.kernels.cpu import host_backend
-from fastgmc.memory import require_memory
 from fastgmc.methods.model import Model
+from fastgmc.resources import require_memory
 from fastgmc.serving.extension import extend
 from fastgmc.serving.ranking import top_columns
 from fastgmc.serving.state import State
@@ -243,6 +243,7 @@ class Completion:
         return listed[rows][:, : self.shape[1]]
 
     def _cells(self, rows: Any, cols: Any, unknown: str) -> tuple[np.ndarray, ...]:
+        rows, cols = computed(rows, cols)
         rows, cols = (
             self._positions(0, rows, "rows", unknown),
             self._positions(1, cols, "cols", unknown),
@@ -259,7 +260,7 @@ class Completion:
         """An unknown row or column gets the position just past the end."""
         strict, size = one_of(unknown, "unknown", UNKNOWN) == "error", self.shape[axis]
         if (labels := self._state.inputs.axes.labels[axis]) is not None:
-            return labels.positions(wanted, name, strict)
+            return labels.positions(computed(wanted)[0], name, strict)
         found = positions(wanted, name, size if strict else None)
         return np.asarray(found if strict else np.minimum(found, size, dtype=float), np.int32)
 

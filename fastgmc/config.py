@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from fastgmc.kernels import compiled
 from fastgmc.kernels.blas import blas_libraries
-from fastgmc.kernels.threads import default_thread_count
+from fastgmc.resources import default_thread_count
 
 
 def show_config() -> None:

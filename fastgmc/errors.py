@@ -4,6 +4,11 @@ import sys
 import warnings
 from types import FrameType
 
+OVERFLOW = (
+    "The objective overflows {}: the values or the weights are too large. "
+    'Use standardize=True, smaller weights or dtype="float64".'
+)
+
 
 class FastGMCError(Exception):
     """Base class of every error that fastgmc raises on purpose."""

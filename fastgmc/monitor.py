@@ -90,7 +90,7 @@ class Monitor:
 def _bar_delay(progress: Any) -> float:
     if isinstance(progress, bool | np.bool_):
         return 0.0 if progress else float("inf")
-    if progress != "auto":
+    if not isinstance(progress, str) or progress != "auto":
         raise InputError(f'progress must be "auto", True or False, not {progress!r}.')
     in_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")

@@ -12,13 +12,14 @@ from fastgmc import graphs
 from fastgmc.completion import Completion
 from fastgmc.extras import import_extra
 from fastgmc.graphs.labelled import read_nodes
-from fastgmc.inputs.checks import whole_number
+from fastgmc.inputs.checks import instance_of, whole_number
 
 PIXELS = 1200  # a longer side is drawn from every few rows or columns
 
 
 def learning_curves(fit: Completion, ax: Any = None) -> Any:
     """The objective of each run in `fit.history`, and the validation error where there is one."""
+    instance_of(fit, "fit", Completion)
     ax, errors = ax or _new_axes(), None
     for _, run in groupby(fit.history, key=lambda record: record.run):
         _, steps, objective, validation, _ = zip(*run, strict=True)
@@ -40,7 +41,7 @@ def learning_curves(fit: Completion, ax: Any = None) -> Any:
 
 def before_and_after(fit: Completion, axes: Any = None) -> Any:
     """The observed entries beside the filled matrix, on a pair of axes."""
-    fit._state.require_values("before_and_after")
+    instance_of(fit, "fit", Completion)._state.require_values("before_and_after")
     axes = _new_axes(2) if axes is None else axes
     data = fit._state.entries
     steps = [-(-size // PIXELS) for size in fit.shape]
@@ -66,6 +67,7 @@ def functional_map(fit: Completion, size: int = 30, ax: Any = None) -> Any:
     A smooth matrix gathers in the top left corner. A side with no graph, as in a loaded or
     folded-in model, uses the estimate's own singular vectors.
     """
+    instance_of(fit, "fit", Completion)
     ax, model, size = ax or _new_axes(), fit._state.fit.model, whole_number(size, "size", low=1)
     level = (
         model.row_offsets.mean()

@@ -114,7 +114,7 @@ def search(
             f"and {INPUT_OPTIONS} for the input."
         )
     candidates = _candidates(
-        list(method) if isinstance(method, list | tuple) else [method], grid or {}
+        list(method) if isinstance(method, list | tuple) else [method], {} if grid is None else grid
     )
     one_of(split, "split", ("entries", "blocks", "rows", "cols"))
     folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)

@@ -23,8 +23,8 @@ def add_rows(
 
 
 def claim_places(
-    const int32_t[::1] lines, const int32_t[::1] across, int32_t tile_width, int64_t[:, ::1] cursors,
-    int64_t[::1] places,
+    const int32_t[::1] lines, const int32_t[::1] across, int32_t tile_width,
+    int64_t[:, ::1] cursors, int64_t[::1] places,
 ):
     """The heart of a counting sort: each entry takes the next place of its tile and line."""
     cdef Py_ssize_t entry

@@ -87,8 +87,8 @@ cdef inline void add_gram(
     cdef vec part
     cdef Py_ssize_t top = 0, t, entry, a
     while top < size:
-        for entry in range(count + ahead * top // size, count + ahead * min(top + GRAM_ROWS, size) // size):
-            prefetch_row(design + cols[entry] * width, width)
+        for entry in range(ahead * top // size, ahead * min(top + GRAM_ROWS, size) // size):
+            prefetch_row(design + cols[count + entry] * width, width)
         for t in range(top // LANES, (size + LANES - 1) // LANES):
             for a in range(GRAM_ROWS):
                 sums[a] = (<vec*>(gram + (top + a) * width))[t]

@@ -1,5 +1,7 @@
 """Small problems with known answers."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -10,6 +12,18 @@ QUICK = fastgmc.SGMC(
     resolution=4, dirichlet=0.1, signal_norm=100, basis="graph", offsets=True, max_iter=30
 )
 """Nothing to search, for tests of anything but accuracy."""
+
+BRIEF = {
+    "auto": "auto",
+    "bayes": fastgmc.Bayes(rank=3, burn_in=4, n_samples=4, validation_fraction=0),
+    "sgmc": replace(QUICK, max_iter=8),
+    "sgmc-z": replace(QUICK, max_iter=8, zoomout="auto", validation_fraction=0),
+    "dmf": replace(QUICK, max_iter=8, use_graphs=False),
+    "fm": replace(QUICK, max_iter=8, zoomout=(1, 1), train="C"),
+    "gmc": fastgmc.GMC(nuclear=0.5, dirichlet=0.3, max_iter=8),
+    "nuclear": fastgmc.GMC(nuclear=0.5, max_iter=8, use_graphs=False),
+}
+"""Every method by its name, cut short where it can be."""
 
 
 def hide(truth, share_seen, seed=0):

@@ -16,8 +16,8 @@ from scipy import sparse
 
 import fastgmc
 from fastgmc import SGMC, BackendError, InputError, InputWarning, complete, graphs, tune
-from fastgmc.distributed import cluster, intake
-from fastgmc.methods import sample
+from fastgmc.distributed import cluster, shuffle
+from fastgmc.methods import subproblem
 
 TRUTH, *GRAPHS = smooth((60, 45))
 OBSERVED = hide(TRUTH, 0.25)
@@ -96,8 +96,39 @@ def test_a_frames_columns_carry_labels_weights_and_repeats(client, frame):
     np.testing.assert_array_equal(fits[0].row_labels, fits[1].row_labels)
 
 
+def test_columns_are_paired_by_position_though_the_index_restarts(client, frame, tmp_path):
+    dd.from_pandas(frame, npartitions=3).to_csv(
+        tmp_path / "*.csv", index=False, compute_kwargs={"scheduler": "sync"}
+    )
+    lazy = dd.read_csv(tmp_path / "*.csv")
+    there = complete((lazy.user, lazy.film, client.persist(lazy.stars)), client=client, **EXACTLY)
+    assert_same(there, complete(columns(frame), **EXACTLY))
+    assert there.top_k("u1", exclude=(lazy.user, lazy.film))[0].shape == (10,)
+    for stars in (lazy.stars[lazy.stars > 1], lazy.stars.repartition(npartitions=1)):
+        with pytest.raises(InputError, match="from one frame"):
+            complete((lazy.user, lazy.film, stars), client=client)
+
+
+def test_idle_rows_are_left_out_there_too(client):
+    rows, cols, values = triplets(OBSERVED)
+    entries, options = (100 * rows, cols, values), EXACTLY | {"shape": (6000, 45)}
+    assert_same(
+        complete(tuple(map(chunked, entries)), client=client, **options),
+        complete(entries, **options),
+    )
+
+
+def test_a_warm_start_is_used_unless_it_may_have_seen_what_is_held_out(fit, client):
+    options = EXACTLY | {"warm_start": complete(hide(OBSERVED, 0.7, seed=1), method=BRIEF)}
+    assert_same(
+        complete(chunked(OBSERVED), client=client, **options), complete(OBSERVED, **options)
+    )
+    with pytest.warns(InputWarning, match="starts afresh"):
+        assert_same(complete(OBSERVED, *GRAPHS, warm_start=fit, **EXACTLY), fit)
+
+
 def test_flat_arrays_in_more_shards_than_workers(client, monkeypatch):
-    monkeypatch.setattr(intake, "LARGEST_SHARD", 150)
+    monkeypatch.setattr(shuffle, "LARGEST_SHARD", 150)
     entries = triplets(OBSERVED.T)
     there = complete(tuple(map(chunked, entries)), client=client, **EXACTLY)
     assert_same(there, complete(entries, **EXACTLY))
@@ -113,8 +144,8 @@ def test_the_same_entries_are_held_out(validation, client):
 
 
 def test_a_large_problem_is_searched_on_the_same_sample(client, monkeypatch):
-    monkeypatch.setattr(sample, "ENTRIES", 300)
-    monkeypatch.setattr(sample, "PER_NODE", 1)
+    monkeypatch.setattr(subproblem, "ENTRIES", 300)
+    monkeypatch.setattr(subproblem, "PER_NODE", 1)
     options = EXACTLY | {"method": SGMC(max_iter=5)}
     there = complete(chunked(OBSERVED), *GRAPHS, client=client, **options)
     assert_same(there, complete(OBSERVED, *GRAPHS, **options))
@@ -238,6 +269,21 @@ def test_entries_that_are_lost_for_good_give_a_clear_error(client):
     lazy = da.from_delayed(scattered, OBSERVED.shape, float)
     with pytest.raises(BackendError, match="cannot compute them again"):
         complete(lazy, client=client, callback=kill_a_worker(client, holder), **EXACTLY)
+
+
+def test_entries_that_come_out_differently_give_a_clear_error(client):
+    client.wait_for_workers(2)
+    unseeded = chunked(OBSERVED).map_blocks(lambda x: x + np.random.default_rng().random())
+    with pytest.raises(BackendError, match="came out differently"):
+        complete(unseeded, client=client, callback=kill_a_worker(client), **EXACTLY)
+
+
+def test_a_client_that_is_closed_gives_a_clear_error(client):
+    with (
+        Client(client.cluster, set_as_default=False) as other,
+        pytest.raises(BackendError, match="closed"),
+    ):
+        complete(chunked(OBSERVED), client=other, callback=lambda _: other.close(), **EXACTLY)
 
 
 def test_a_cluster_without_workers_gives_a_clear_error(monkeypatch):

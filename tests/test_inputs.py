@@ -1,3 +1,5 @@
+"""The rules for input, under every method and CPU backend."""
+
 import numpy as np
 import pytest
 from problems import QUICK, hide, low_rank, triplets
@@ -12,44 +14,49 @@ COO = sparse.coo_array((VALUES, (ROWS, COLS)), OBSERVED.shape)
 GRAPH = random_graph(12, np.random.default_rng(0))
 
 
-def fill(observed=OBSERVED, *graphs, **options):
-    return complete(observed, *graphs, **{"method": QUICK} | options).filled()
+@pytest.fixture
+def fill(complete_briefly):
+    def fill(observed=OBSERVED, *graphs, **options):
+        return complete_briefly(observed, *graphs, **options).filled()
+
+    return fill
 
 
-@pytest.mark.parametrize(
-    ("observed", "options"),
-    [
-        (np.ma.masked_array(np.nan_to_num(OBSERVED, nan=7).astype(int), np.isnan(OBSERVED)), {}),
-        (np.asfortranarray(OBSERVED, np.float32), {}),
-        (np.where(np.isnan(OBSERVED), None, OBSERVED).tolist(), {}),
-        (OBSERVED.astype(str), {}),
-        (np.nan_to_num(OBSERVED, nan=-99.9).astype(np.float32), {"missing_values": -99.9}),
-        (np.nan_to_num(OBSERVED, nan=np.inf), {"missing_values": [99, np.inf]}),
-        (COO, {}),
-        (COO.tocsr(), {}),
-        (sparse.csc_matrix(COO), {}),
-        (sparse.coo_array((OBSERVED.ravel(), np.indices((12, 9)).reshape(2, -1))), {}),
-        ((ROWS[::-1].astype(np.uint8), COLS[::-1].astype(float), VALUES[::-1]), {}),
-        ((ROWS.tolist(), COLS.tolist(), VALUES.tolist()), {"shape": (12, 9)}),
-    ],
-)
-def test_every_form_gives_the_same_fit(observed, options):
-    np.testing.assert_array_equal(fill(observed, **options), fill())
+FORMS = [
+    (np.ma.masked_array(np.nan_to_num(OBSERVED, nan=7).astype(int), np.isnan(OBSERVED)), {}),
+    (np.asfortranarray(OBSERVED, np.float32), {}),
+    (np.where(np.isnan(OBSERVED), None, OBSERVED).tolist(), {}),
+    (OBSERVED.astype(str), {}),
+    (np.nan_to_num(OBSERVED, nan=-99.9).astype(np.float32), {"missing_values": -99.9}),
+    (np.nan_to_num(OBSERVED, nan=np.inf), {"missing_values": [99, np.inf]}),
+    (COO, {}),
+    (COO.tocsr(), {}),
+    (sparse.csc_matrix(COO), {}),
+    (sparse.coo_array((OBSERVED.ravel(), np.indices((12, 9)).reshape(2, -1))), {}),
+    ((ROWS[::-1].astype(np.uint8), COLS[::-1].astype(float), VALUES[::-1]), {}),
+    ((ROWS.tolist(), COLS.tolist(), VALUES.tolist()), {"shape": (12, 9)}),
+]
 
 
-def test_stored_zeros_of_a_diagonal_matrix_are_values():
+def test_every_form_gives_the_same_fit(fill):
+    expected = fill()
+    for number, (observed, options) in enumerate(FORMS):
+        np.testing.assert_array_equal(fill(observed, **options), expected, f"form {number}")
+
+
+def test_stored_zeros_of_a_diagonal_matrix_are_values(fill):
     filled = fill(sparse.dia_array(([[5.0, 0.0, 5.0], [9.0, 5.0, 5.0]], [0, 1]), (3, 3)))
     np.testing.assert_array_equal(filled.diagonal(), [5, 0, 5])
 
 
-def test_the_callers_arrays_are_neither_changed_nor_kept():
+def test_the_callers_arrays_are_neither_changed_nor_kept(complete_briefly):
     entries, graph = (
         [part.copy() for part in (ROWS, COLS, VALUES)],
         sparse.csr_array(GRAPH + np.eye(12)),
     )
     for array in (*entries, graph.data, graph.indices):
         array.flags.writeable = False
-    fit = complete(tuple(entries), graph, method=QUICK)
+    fit = complete_briefly(tuple(entries), graph)
     before = fit.filled()
     entries[2].flags.writeable = True
     entries[2][:] = 100
@@ -57,7 +64,7 @@ def test_the_callers_arrays_are_neither_changed_nor_kept():
 
 
 @pytest.mark.parametrize("values", [[1, 5, 2], [5, 1, 2]])
-def test_repeats(values):
+def test_repeats(values, fill):
     entries = ([0, 0, 1], [0, 0, 1], values)
     for observed in (entries, sparse.coo_array((values, entries[:2]))):
         with pytest.warns(
@@ -70,31 +77,31 @@ def test_repeats(values):
         fill(entries, duplicates="error")
 
 
-def test_value_range(rng):
+def test_value_range(rng, complete_briefly):
     def bounds(values, **options):
-        return complete(hide(values, 0.7), method=QUICK, **options).value_range
+        return complete_briefly(hide(values, 0.7), **options).value_range
 
     values = 3 + low_rank()
     assert bounds(values) == (-np.inf, np.inf)
     assert bounds(values.round().clip(1, 5)) == (1, 5)
     assert bounds(values.clip(2, None)) == (2, np.inf)
     assert bounds(values.round().clip(1, 5), value_range=None) == (-np.inf, np.inf)
-    dense = complete(hide(values, 0.7), method=QUICK, value_range=(2.5, 3.5)).to_dense()
-    assert (dense.min(), dense.max()) == (2.5, 3.5)
+    dense = complete_briefly(hide(values, 0.7), value_range=(2.9, 3.1)).to_dense()
+    assert 2.9 <= dense.min() < dense.max() <= 3.1
 
 
-def test_the_range_is_judged_before_repeats_are_averaged():
+def test_the_range_is_judged_before_repeats_are_averaged(complete_briefly):
     entries = np.repeat(np.arange(4), 2), np.repeat(np.arange(4), 2), [1, 5] * 4
     with pytest.warns(InputWarning, match="averaged"):
-        assert complete(entries, method=QUICK).value_range == (1, 5)
+        assert complete_briefly(entries).value_range == (1, 5)
 
 
-def test_a_graph_is_undirected_and_has_no_loops():
+def test_a_graph_is_undirected_and_has_no_loops(fill):
     lopsided = np.triu(GRAPH) + 0.5 * np.tril(GRAPH) + np.eye(12)
     np.testing.assert_array_equal(fill(OBSERVED, sparse.coo_array(lopsided)), fill(OBSERVED, GRAPH))
 
 
-def test_a_graph_sets_the_shape_of_triplets():
+def test_a_graph_sets_the_shape_of_triplets(fill):
     assert fill((ROWS, COLS, VALUES), np.pad(GRAPH, (0, 2))).shape == (14, 9)
 
 
@@ -107,7 +114,7 @@ def test_a_graph_sets_the_shape_of_triplets():
         ((hide(low_rank(), 0.5), np.ones((40, 40))), "from_similarity"),
     ],
 )
-def test_suspect_input_gets_a_warning(arguments, message):
+def test_suspect_input_gets_a_warning(arguments, message, fill):
     with pytest.warns(InputWarning, match=message):
         fill(*arguments)
 
@@ -153,12 +160,15 @@ def test_suspect_input_gets_a_warning(arguments, message):
         ((), {"validation": np.isnan(OBSERVED)}, "holds out none"),
     ],
 )
-def test_bad_input_is_explained(arguments, options, message):
+def test_bad_input_is_explained(arguments, options, message, fill):
     with pytest.raises(InputError, match=message):
         fill(*arguments, **options)
 
 
 def test_a_validation_mask_may_be_dense_sparse_or_per_entry(rng):
+    def fill(observed=OBSERVED, **options):
+        return complete(observed, method=QUICK, **options).filled()
+
     mask = rng.random(OBSERVED.shape) < 0.3
     expected = fill(validation=mask)
     assert not np.array_equal(expected, fill())

@@ -207,3 +207,16 @@ def test_odd_queries():
         fit.predict("u00", fit.top_k("u00", 12)[0])
     with pytest.raises(InputError, match="may hold ids"):
         complete(pl.DataFrame(OBSERVED).insert_column(0, pl.Series("id", range(20))))
+
+
+def test_the_rules_for_labels_hold_under_every_method(complete_briefly):
+    expected = complete_briefly(OBSERVED, GRAPH).to_dense()
+    for observed in (columns(pl.DataFrame(LONG)), pd.DataFrame(OBSERVED, USERS, FILMS)):
+        np.testing.assert_array_equal(complete_briefly(observed, EDGES).to_dense(), expected)
+    long = columns(pd.DataFrame(LONG))
+    fit = complete_briefly(long, nx.Graph([("u03", "newcomer")]))
+    assert fit.row_labels.tolist() == [*USERS, "newcomer"]
+    assert np.isfinite(fit.filled().to_numpy()).all()
+    for graph, message in ((GRAPH, "guess"), (nx.Graph([("U01", "U02")]), "different labels")):
+        with pytest.raises(InputError, match=message):
+            complete_briefly(long, graph)

@@ -27,6 +27,15 @@ GRAPHS = {
     "double eigenvalues": lambda: cycle(900),
     "eightfold eigenvalues": lambda: torus(26),
     "nineteenfold eigenvalues": star_of_cycles,
+    "a hub": lambda: (
+        neighbours(np.random.default_rng(0).random((700, 2)))
+        + np.outer(np.arange(700) == 0, np.arange(700) % 3 == 1)
+    ),
+    "an expander": lambda: neighbours(np.random.default_rng(0).normal(size=(900, 30))),
+    "a long chain": lambda: graphs.path(np.cumsum(np.random.default_rng(0).exponential(size=1200))),
+    "weights of many magnitudes": lambda: (
+        torus(26) * 10 ** np.random.default_rng(0).uniform(-6, 0, (676, 676))
+    ),
     "components": lambda: sparse.block_diag([cycle(5), torus(23), np.zeros((3, 3)), cycle(450)]),
 }
 
@@ -35,7 +44,7 @@ GRAPHS = {
 @pytest.mark.parametrize("k", [1, 4, 30])
 def test_iteration_agrees_with_lapack(name, k, monkeypatch):
     monkeypatch.setattr(eigensolver, "FALLBACK_NODES", 0)
-    graph = GRAPHS[name]()
+    graph = sparse.csr_array(GRAPHS[name]())
     dense = reference.laplacian(np.maximum(graph.toarray(), graph.toarray().T))
     values, vectors = graphs.spectrum(graph, k)
     np.testing.assert_allclose(values, linalg.eigvalsh(dense)[:k], atol=1e-9)
@@ -43,6 +52,15 @@ def test_iteration_agrees_with_lapack(name, k, monkeypatch):
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-10)
     np.testing.assert_allclose(vectors[:, 0], len(dense) ** -0.5)
     np.testing.assert_array_equal(graphs.spectrum(graph, k)[1], vectors)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-6])
+def test_a_graph_with_several_coarser_ones(tol):
+    chain = 2 - 2 * np.cos(np.pi * np.arange(90) / 90)
+    values, vectors = graphs.spectrum(graph := graphs.grid(90, 90), 20, tol=tol)
+    np.testing.assert_allclose(values, np.sort(np.add.outer(chain, chain), None)[:20], rtol=tol)
+    residuals = graphs.laplacian(graph) @ vectors - vectors * values
+    assert np.linalg.norm(residuals, axis=0).max() < 1.01 * tol * values[-1]
 
 
 def test_the_full_spectrum_has_fixed_signs(rng):

@@ -17,6 +17,7 @@ GROUPS = {
     "ranking": "pipelines",
     "scale": "scale",
     "spectrum": "scale",
+    "spectrum_share": "scale",
     "cold_start": "scale",
     "cluster": "scale",
     "gpu": "gpu",

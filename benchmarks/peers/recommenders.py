@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.datasets import Dataset
-from fastgmc.kernels.threads import default_thread_count
+from fastgmc.resources import default_thread_count
 
 SWEEPS, BURN_IN = 200, 20
 

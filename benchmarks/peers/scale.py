@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -24,6 +25,7 @@ from scipy.sparse.linalg import eigsh
 from benchmarks.peers.report import Row
 from benchmarks.timing import median_seconds, step_seconds
 from fastgmc import SGMC, Bayes, complete, datasets, graphs
+from fastgmc.methods.sgmc import start as sgmc_start
 
 SIZES = {"10M": ((48_000, 1_777), 10**7), "100M": ((480_000, 17_770), 10**8)}
 # At width 32. Bayes has the likelihood that takes most memory, and a short chain.
@@ -118,6 +120,31 @@ def spectrum() -> Iterator[Row]:
         yield Row(
             f"64 eigenvectors, 500,000 points in {dimensions}-D", ours, baseline, 3, note=note
         )
+
+
+def spectrum_share() -> Iterator[Row]:
+    """Where it weighs most: few entries a node, no search, and a descent that ends early."""
+    data, spent, solve = (
+        datasets.ratings((500_000, 2000), 5 * 10**6),
+        [],
+        sgmc_start.lowest_spectrum,
+    )
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        result = solve(*arguments)
+        spent.append(time.perf_counter() - began)
+        return result
+
+    method = SGMC(resolution=64, dirichlet=0.3, basis="graph", offsets=False, signal_norm=40)
+    with mock.patch.object(sgmc_start, "lowest_spectrum", timed):
+        began = time.perf_counter()
+        data.complete(method=method)
+    seconds, work = (
+        time.perf_counter() - began,
+        "Eigenvectors in a fit, 500,000 x 2,000, 5M entries",
+    )
+    yield Row(work, sum(spent), seconds, 2, note="against the whole fit")
 
 
 def _eigsh_seconds(laplacian, last: float, invert: bool, limit: float) -> float | None:

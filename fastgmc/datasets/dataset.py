@@ -9,7 +9,8 @@ from scipy import sparse
 from fastgmc.api import complete
 from fastgmc.completion import Completion
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import read_seed, share, whole_number
+from fastgmc.graphs.labelled import read_nodes
+from fastgmc.inputs.checks import instance_of, read_seed, share, whole_number
 from fastgmc.inputs.matrix import Triplets, read_matrix
 from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.methods.job import root_mean_square
@@ -65,7 +66,10 @@ def random_split(
     >>> len(data.train[0]), len(data.test[0])
     (3, 1)
     """
-    sizes = [None if graph is None else np.shape(graph)[0] for graph in (row_graph, col_graph)]
+    sizes = [
+        None if graph is None else read_nodes(graph, name)[0].shape[0]
+        for graph, name in ((row_graph, "row_graph"), (col_graph, "col_graph"))
+    ]
     data = sort_and_merge(read_matrix(observed, shape, (), (sizes[0], sizes[1])), "mean")
     count = round(share(test_fraction, "test_fraction") * len(data))
     if not 0 < count < len(data):
@@ -84,7 +88,7 @@ def cold_start_split(
 
     With ``axis=1``, columns instead. The test entries stay as they are.
     """
-    index = data.train[whole_number(axis, "axis", 0, 1)]
+    index = instance_of(data, "data", Dataset).train[whole_number(axis, "axis", 0, 1)]
     counts = np.bincount(index, minlength=data.shape[axis])
     cold = np.argsort(counts, kind="stable")[: whole_number(n_cold, "n_cold", 0, len(counts))]
     shuffled = np.random.default_rng(read_seed(random_state)).permutation(len(index))

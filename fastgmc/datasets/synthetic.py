@@ -8,9 +8,9 @@ from scipy import sparse
 from fastgmc.datasets.dataset import Dataset, select
 from fastgmc.errors import InputError
 from fastgmc.graphs import knn, spectrum
-from fastgmc.inputs.checks import non_negative, pair, read_seed, share, whole_number
+from fastgmc.inputs.checks import instance_of, non_negative, pair, read_seed, share, whole_number
 from fastgmc.kernels.cpu import host_backend
-from fastgmc.memory import require_memory
+from fastgmc.resources import require_memory
 
 CHUNK = 2**20  # entries generated at once
 
@@ -46,6 +46,8 @@ def communities(
     rng, (m, n) = np.random.default_rng(read_seed(random_state)), _sizes(shape, "shape")
     require_memory(40 * (m * n + m * m + n * n), f"a dense {m:,} x {n:,} matrix and its graphs")
     counts = _sizes(n_communities, "n_communities")
+    if counts[0] > m or counts[1] > n:
+        raise InputError(f"n_communities, {counts}, must not exceed the shape, {m, n}.")
     members = [np.arange(size) * count // size for size, count in zip((m, n), counts, strict=True)]
     truth = rng.integers(1, 6, counts).astype(float)[np.ix_(*members)]
     n_train = round(share(observed, "observed") * m * n)
@@ -62,7 +64,7 @@ def band_limited(like: Dataset, bandwidth: int = 50, *, random_state: Any = 0) -
     are replaced, in order, by those of `like`. Training and test entries are random, and
     as many as in `like`. Given ML-100K, this is the SGMC paper's "Synthetic ML-100K".
     """
-    if like.row_graph is None or like.col_graph is None:
+    if instance_of(like, "like", Dataset).row_graph is None or like.col_graph is None:
         raise InputError("like needs a graph on its rows and one on its columns.")
     rng, (m, n) = np.random.default_rng(read_seed(random_state)), like.shape
     require_memory(32 * m * n, f"a dense {m:,} x {n:,} matrix")
@@ -111,8 +113,8 @@ def ratings(
     rng, (m, n) = np.random.default_rng(read_seed(random_state)), _sizes(shape, "shape")
     n_train = whole_number(n_entries, "n_entries", 10, m * n // 4)
     total = n_train + min(n_train // 10, 1_000_000)
-    require_memory(40 * total + 1000 * (m + n), f"{total:,} generated entries")
     rank, noise = whole_number(rank, "rank", low=1), non_negative(noise, "noise")
+    require_memory(40 * total + (1000 + 30 * rank) * (m + n), f"{total:,} entries of rank {rank:,}")
     (left, row_graph), (right, col_graph) = (_smooth_side(size, rank, hubs, rng) for size in (m, n))
     left[:, 0], right[:, 1] = 1, 1  # so that those two columns act as offsets
     left *= np.r_[0.45, 0.45, 0.35 * 0.85 ** np.arange(rank)]

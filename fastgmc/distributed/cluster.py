@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -30,50 +31,39 @@ class Cluster:
     def workers(self) -> dict[str, int]:
         """Each worker's address and number of threads, once there is a worker."""
         deadline = time.monotonic() + PATIENCE
-        while not (threads := self.client.nthreads()):
-            if time.monotonic() > deadline:
-                raise BackendError(f"The cluster has had no worker for {PATIENCE:g} seconds.")
-            time.sleep(0.1)
+        with self._explaining_failure():
+            while not (threads := self.client.nthreads()):
+                if time.monotonic() > deadline:
+                    raise BackendError(f"The cluster has had no worker for {PATIENCE:g} seconds.")
+                time.sleep(0.1)
         return threads
 
     def submit(self, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
         """A future for each list of arguments."""
-        with self._sending_arrays():
+        with self._sending():
             return self.client.map(function, *zip(*calls, strict=True), pure=False)
 
     def spread(self, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
         """As `submit`, but dealt out among the workers, wherever the arguments lie."""
-        return [
-            self.client.submit(
-                function, *call, workers=worker, allow_other_workers=True, pure=False
-            )
-            for call, worker in zip(calls, cycle(self.workers()), strict=False)
-        ]
+        submit, workers = partial(self.client.submit, function, pure=False), self.workers()
+        with self._sending():
+            return [
+                submit(*call, workers=worker, allow_other_workers=True)
+                for call, worker in zip(calls, cycle(workers), strict=False)
+            ]
 
     def compute(self, collections: list[Any]) -> list[Any]:
         """A future for each Dask collection."""
-        with self._sending_arrays():
+        with self._sending():
             return self.client.compute(collections)
 
     def results(self, futures: list[Any]) -> Iterator[Any]:
         """Wait for all, then fetch a few at a time."""
-        distributed = self.distributed
-        try:
+        with self._explaining_failure():
             while not self._finished(futures):
                 self.workers()
             for first in range(0, len(futures), 8):
                 yield from self.client.gather(futures[first : first + 8])
-        except distributed.KilledWorker as error:
-            raise BackendError(
-                "Several workers died on the same part of the entries, most likely for lack of "
-                "memory. Add workers, or give them more."
-            ) from error
-        except distributed.CancelledError as error:
-            raise BackendError(
-                "The cluster lost some of the entries and cannot compute them again, as happens "
-                "when scattered data was on a worker that died. Read them from storage instead, "
-                "or scatter them with broadcast=True."
-            ) from error
 
     def _finished(self, futures: list[Any]) -> bool:
         try:
@@ -84,8 +74,30 @@ class Cluster:
         return True
 
     @contextmanager
-    def _sending_arrays(self) -> Iterator[None]:
+    def _sending(self) -> Iterator[None]:
         """Dask warns of large arguments, but here the factors are the message."""
         unlimited = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-        with _settings_lock, self.dask.config.set(unlimited):
+        with self._explaining_failure(), _settings_lock, self.dask.config.set(unlimited):
             yield
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.client.status != "running":
+                cause = "The client was closed, or lost its scheduler, during the fit."
+            elif isinstance(error, self.distributed.KilledWorker):
+                cause = (
+                    "Several workers died on the same part of the entries, most likely for lack "
+                    "of memory. Add workers, or give them more."
+                )
+            elif isinstance(error, self.distributed.CancelledError):
+                cause = (
+                    "The cluster lost some of the entries and cannot compute them again, as when "
+                    "scattered data was on a worker that died. Read them from storage instead, "
+                    "or scatter them with broadcast=True."
+                )
+            else:
+                raise
+            raise BackendError(cause) from error

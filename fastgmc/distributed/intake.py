@@ -1,16 +1,16 @@
-"""Read Dask collections where they lie, and shuffle their entries into shards of whole rows."""
+"""Check Dask collections, and read their entries where they lie."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, product
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from fastgmc.distributed.cluster import Cluster
 from fastgmc.distributed.shards import Parts
+from fastgmc.distributed.shuffle import UNSTEADY, sharded
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import library_of, positions
 from fastgmc.inputs.frames import Axes
@@ -29,10 +29,13 @@ from fastgmc.inputs.matrix import (
     read_shape,
     require_entries,
 )
-from fastgmc.inputs.observations import EntrySet, Observations, concatenate
-from fastgmc.inputs.ordering import Repeats, even_ranges, in_order, within_rows
+from fastgmc.inputs.observations import EntrySet, Observations
+from fastgmc.inputs.ordering import Repeats
 
-LARGEST_SHARD = 2**24  # entries; sorting one, or holding it with its layout, takes under 1 GB
+UNPAIRED = (
+    "The columns of observed, and any weights, must have the same partitions and index. "
+    "Take them from one frame."
+)
 
 Shape = tuple[int, int]
 
@@ -41,13 +44,14 @@ class DaskReader:
     """`Reader` for three columns of a Dask frame, three flat Dask arrays, or a Dask matrix."""
 
     def __init__(self, client: Any, observed: Any, weights: Any, n_threads: int | None) -> None:
-        self.cluster, self.observed, self.n_threads = Cluster(client), observed, n_threads
+        self.cluster, self.n_threads = Cluster(client), n_threads
+        self.observed, self.listed = None, is_triplets(observed)
         self.weighted, self.axes = weights is not None, Axes()
         self.parts = [
-            *(observed if is_triplets(observed) else [observed]),
+            *(observed if self.listed else [observed]),
             *[weights] * self.weighted,
         ]
-        _check_forms(self.parts, is_triplets(observed))
+        _check_forms(self.parts, self.listed)
         if not _is_array(self.parts[0]):
             distinct = self._computed([x.drop_duplicates(split_out=1) for x in observed[:2]])
             rows, cols = (
@@ -63,20 +67,21 @@ class DaskReader:
         return companion
 
     def read(self, shape: Any, markers: Markers, sizes: GraphSizes) -> Parts:
-        delayed, listed = partial(self.cluster.dask.delayed, pure=False), is_triplets(self.observed)
+        delayed = partial(self.cluster.dask.delayed, pure=False)
         shape = self._shape(None if shape is None else read_shape(shape), sizes)
         check_size(shape)
         if self.axes.library:
-            # One frame, as columns computed apart might come in different orders.
-            others = dict(zip(("cols", "values", "weights"), self.parts[1:], strict=False))
-            frame = self.parts[0].to_frame("rows").assign(**others)
+            # In one graph, as columns that are computed apart may come in different orders.
+            frame = self.parts[0].map_partitions(
+                _side_by_side, *self.parts[1:], enforce_metadata=False
+            )
             labels = delayed(self.axes.labels, traverse=False)
             tasks = [delayed(_read_frame)(labels, shape, markers, x) for x in frame.to_delayed()]
-        elif listed:
+        elif self.listed:
             tasks = [delayed(_read_columns)(shape, markers, *x) for x in _blocks(self.parts)]
         else:
             corners = product(
-                *(accumulate(chunks[:-1], initial=0) for chunks in self.observed.chunks)
+                *(accumulate(chunks[:-1], initial=0) for chunks in self.parts[0].chunks)
             )
             tasks = [
                 delayed(_read_block)(corner, shape, markers, *block)
@@ -84,32 +89,17 @@ class DaskReader:
             ]
         raw = Parts(self.cluster, self.cluster.compute(tasks), shape, self.weighted)
         require_entries(raw)
-        if not listed and not self.weighted:
+        if not self.listed and not self.weighted:
             question_full_matrix(raw, markers)
         return raw
 
     def in_order(self, raw: EntrySet, duplicates: str) -> tuple[Parts, Repeats]:
         assert isinstance(raw, Parts)
-        cluster, threads = self.cluster, list(self.cluster.workers().values())
-        per_worker = -(-len(raw) // (len(threads) * LARGEST_SHARD))
-        ranges = even_ranges(raw.counts(0), per_worker * len(threads))
-        shares = [cluster.submit(within_rows, [(x, *rows) for x in raw.futures]) for rows in ranges]
-        merged = cluster.spread(partial(_merged, duplicates), shares)
-        del shares
-        shards, notes = (cluster.submit(f, [(x,) for x in merged]) for f in (itemgetter(0), _notes))
-        sizes, repeats = zip(*cluster.results(notes), strict=True)
-        parts = replace(
-            raw,
-            futures=shards,
-            firsts=list(accumulate(sizes[:-1], initial=0)),
-            first_rows=[first for first, _ in ranges],
-            n_threads=self.n_threads or max(1, min(threads) // per_worker),
-        )
-        return parts, sum(repeats, Repeats())
+        return sharded(raw, duplicates, self.n_threads)
 
     def _shape(self, given: Shape | None, sizes: GraphSizes) -> Shape:
-        if not is_triplets(self.observed):
-            own = int(self.observed.shape[0]), int(self.observed.shape[1])
+        if not self.listed:
+            own = int(self.parts[0].shape[0]), int(self.parts[0].shape[1])
             if given not in (None, own):
                 raise InputError(
                     f"shape is {given}, but observed has shape {own}. Leave shape out."
@@ -158,6 +148,17 @@ def _check_forms(parts: list[Any], listed: bool) -> None:
             "The arrays in observed, and any weights, must have one shape, but theirs are "
             f"{[part.shape for part in parts]}."
         )
+    if not _is_array(parts[0]) and len({part.npartitions for part in parts}) > 1:
+        raise InputError(UNPAIRED)
+
+
+def _side_by_side(*columns: Any) -> Any:
+    if not all(column.index.equals(columns[0].index) for column in columns):
+        raise InputError(UNPAIRED)
+    frame = columns[0].to_frame(0)
+    for place, column in enumerate(columns[1:], start=1):
+        frame[place] = column.array
+    return frame
 
 
 def _read_frame(
@@ -165,9 +166,11 @@ def _read_frame(
 ) -> Observations:
     rows, cols, *rest = (column for _, column in frame.items())
     rows, cols = (
-        labels[0].positions(rows, INDEX_NAMES[0]),
-        labels[1].positions(cols, INDEX_NAMES[1]),
+        known.positions(index, name, strict=False)
+        for known, index, name in zip(labels, (rows, cols), INDEX_NAMES, strict=True)
     )
+    if rows.max(initial=0) == shape[0] or cols.max(initial=0) == shape[1]:
+        raise InputError(f"observed had other labels when it was read a second time. {UNSTEADY}")
     return _read_columns(shape, markers, rows, cols, *rest)
 
 
@@ -183,11 +186,3 @@ def _read_block(
     part = replace(part, rows=part.rows + corner[0], cols=part.cols + corner[1], shape=shape)
     check_values(part)
     return part
-
-
-def _merged(duplicates: str, *shares: Observations) -> tuple[Observations, Repeats]:
-    return in_order(concatenate(shares), duplicates)
-
-
-def _notes(merged: tuple[Observations, Repeats]) -> tuple[int, Repeats]:
-    return len(merged[0]), merged[1]

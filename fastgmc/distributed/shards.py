@@ -7,7 +7,7 @@ own rows of the left factor and all of the right one, and returns its share of b
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -41,6 +41,14 @@ class Parts(EntrySet):
     def has_weights(self) -> bool:
         return self.weighted
 
+    def __len__(self) -> int:
+        return super().__len__() if self.firsts else self._raw_length
+
+    @cached_property
+    def _raw_length(self) -> int:
+        """Before the shuffle there may be thousands of parts, too many to count nodes in each."""
+        return self.reduce(len)
+
     def counts(self, axis: int) -> np.ndarray:
         return (
             super().counts(axis)
@@ -55,6 +63,11 @@ class Parts(EntrySet):
     def derive(self, change: Change, same_places: bool = False) -> "Parts":
         like = self if same_places else None
         return replace(self, changes=(*self.changes, change), same_places_as=like)
+
+    def renumbered(self, places: list[np.ndarray], shape: tuple[int, int]) -> "Parts":
+        parts, kept = super().renumbered(places, shape), places[0] < shape[0]
+        assert isinstance(parts, Parts)
+        return replace(parts, first_rows=[int(kept[:first].sum()) for first in self.first_rows])
 
     def product(self, backend: CpuBackend, axis: int, dense: np.ndarray) -> np.ndarray:
         work = partial(_product, self._remote(backend), axis)

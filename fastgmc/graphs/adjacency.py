@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError, warn
-from fastgmc.inputs.checks import on_host, real_array
+from fastgmc.inputs.checks import MAX_VALUE, real_matrix
 
 Graphs = tuple[sparse.csr_array | None, sparse.csr_array | None]
 """The row graph and the column graph, either of which may be absent."""
@@ -17,19 +17,18 @@ SMALL_GRAPH = 20  # nodes; below this a complete graph is nothing unusual
 
 def read_graph(graph: Any, name: str) -> sparse.csr_array:
     """``max(W, W.T)`` in float64, without self-loops or stored zeros."""
-    graph = on_host(graph)
-    if not sparse.issparse(graph):
-        graph = real_array(np.ma.filled(graph, 0) if np.ma.is_masked(graph) else graph, name)
+    graph = real_matrix(np.ma.filled(graph, 0) if np.ma.is_masked(graph) else graph, name)
     if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.shape[0] == 0:
         raise InputError(
             f"{name} must be a square adjacency matrix, but its shape is {graph.shape}."
         )
-    if graph.dtype.kind == "c":
-        raise InputError(f"{name} must hold real weights, not {graph.dtype}.")
     weights = sparse.csr_array(graph.astype(np.float64))
     weights.sum_duplicates()
-    if not np.isfinite(weights.data).all():
-        raise InputError(f"{name} has NaN or infinite weights. Use 0 where there is no edge.")
+    if not (np.abs(weights.data) <= MAX_VALUE).all():
+        raise InputError(
+            f"{name} has NaN or infinite weights, or ones above {MAX_VALUE:g}. "
+            "Use 0 where there is no edge."
+        )
     loops = sparse.diags_array(weights.diagonal(), format="csr")
     edges = weights - loops
     if (edges.data < 0).any() or (loops.data < 0).any():

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from fastgmc.errors import warn
 from fastgmc.graphs.multigrid import Level, Multigrid, coarsen
 from fastgmc.kernels.cpu import CpuBackend
+from fastgmc.resources import fits_in_memory, require_memory
 
 DENSE_NODES = 400
 FALLBACK_NODES = 6000  # up to here LAPACK takes over when iteration would cost more
@@ -29,9 +30,11 @@ def lowest_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` lowest pairs after the constant, with residuals near `tol` times the largest."""
     size = laplacian.shape[0]
+    dense_bytes = 32 * size**2
     # LAPACK is faster for more than a twelfth of the spectrum, or less if many digits are wanted.
-    if size > DENSE_NODES and count * max(12, -3 * log10(tol)) < size:
-        can_go_dense = size <= FALLBACK_NODES
+    crossover = max(12, -3 * log10(tol)) if (fits := fits_in_memory(dense_bytes)) else 6
+    if size > DENSE_NODES and count * crossover < size:
+        can_go_dense = fits and size <= FALLBACK_NODES
         steps = size // 40 + 20 if can_go_dense else MAX_STEPS
         values, vectors, converged = _iterate(host, laplacian, count, tol, steps)
         if not converged and not can_go_dense:
@@ -41,6 +44,7 @@ def lowest_pairs(
             )
         if converged or not can_go_dense:
             return values, vectors
+    require_memory(dense_bytes, f"{count:,} eigenvectors of a component with {size:,} nodes")
     # Lifting the constant above the spectrum keeps it apart from eigenvalues that are nearly 0.
     lifted = laplacian.toarray() + 3 * laplacian.diagonal().max() / size
     values, vectors = linalg.eigh(lifted, driver="evd", overwrite_a=True, check_finite=False)

@@ -90,7 +90,7 @@ def split_nodes(data: Any, name: str, square: bool = False) -> tuple[Any, Labels
         place = {str(label): k for k, label in enumerate(header.values)}
         order = [place.get(str(label)) for label in (nodes.values if nodes else range(len(values)))]
         if None not in order:
-            values = values[:, np.array(order)]
+            values = values[:, np.array(order, int)]
         elif nodes and any(k is not None for k in order):
             raise InputError(f"The rows and the columns of {name} must have the same labels.")
     return values, nodes
@@ -99,7 +99,10 @@ def split_nodes(data: Any, name: str, square: bool = False) -> tuple[Any, Labels
 def read_nodes(graph: Any, name: str) -> tuple[sparse.csr_array, Labels | None]:
     """Any accepted graph, as its adjacency matrix and its nodes' labels."""
     if isinstance(graph, LabelledGraph):
-        return read_graph(graph.adjacency, name), graph.nodes
+        adjacency = read_graph(graph.adjacency, name)
+        if not isinstance(graph.nodes, Labels) or len(graph.nodes) != adjacency.shape[0]:
+            raise InputError(f"{name} does not have one label per node. Build it with from_edges.")
+        return adjacency, graph.nodes
     if library_of(graph) == "networkx":
         place = {node: k for k, node in enumerate(graph)}
         edges = [

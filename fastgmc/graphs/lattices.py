@@ -12,7 +12,7 @@ from fastgmc.graphs.labelled import with_labels
 from fastgmc.inputs.checks import is_sequence, library_of, real_array, whole_number
 from fastgmc.inputs.frames import own_labels
 from fastgmc.inputs.labels import distinct_labels
-from fastgmc.memory import require_memory
+from fastgmc.resources import require_memory
 
 HEAVIEST = 100.0  # the weight between stamps that coincide, or nearly do
 BYTES_PER_EDGE = 100
@@ -39,7 +39,7 @@ def path(steps: Any) -> Any:
     >>> path([0, 1, 2, 6]).diagonal(1)
     array([1.  , 1.  , 0.25])
     """
-    if np.ndim(steps) == 0:
+    if isinstance(steps, str) or not hasattr(steps, "__len__") or getattr(steps, "ndim", 1) == 0:
         return grid(whole_number(steps, "steps", low=1))
     times = _read_times(steps)
     order = np.argsort(times, kind="stable")
@@ -84,16 +84,16 @@ def grid(*shape: Any) -> sparse.csr_array:
 
 
 def _read_times(steps: Any) -> np.ndarray:
-    times = np.asarray(steps.to_timestamp() if type(steps).__name__ == "PeriodIndex" else steps)
-    if times.ndim != 1 or not len(times):
-        raise InputError(f"steps must be a number or a flat array, but has shape {times.shape}.")
     try:
+        times = np.asarray(steps.to_timestamp() if type(steps).__name__ == "PeriodIndex" else steps)
+        if times.ndim != 1 or not len(times):
+            raise ValueError(f"it must be a flat array, but has shape {times.shape}")
         if times.dtype.kind in "SUT":
             times = times.astype("datetime64")
         if times.dtype.kind == "O":  # subtracting is what respects time zones
             times = np.array([time - times[0] for time in times])
             times = times.astype("timedelta64[us]") if times.dtype.kind == "O" else times
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"steps must hold numbers, time stamps or ISO dates: {error}") from None
     times = times if times.dtype.kind in "mM" else real_array(times, "steps")
     if not np.isfinite(times).all():

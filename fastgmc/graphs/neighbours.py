@@ -14,8 +14,8 @@ from scipy import sparse
 from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import read_graph
 from fastgmc.graphs.labelled import split_nodes, with_labels
-from fastgmc.inputs.checks import on_host, one_of, positive, read_seed, real_array, whole_number
-from fastgmc.kernels.threads import default_thread_count
+from fastgmc.inputs.checks import MAX_VALUE, one_of, positive, read_seed, real_matrix, whole_number
+from fastgmc.resources import default_thread_count
 
 METRICS = ("euclidean", "cosine", "jaccard", "haversine", "precomputed")
 TREE_DIMENSIONS = 12  # with more, a KD-tree visits most points and matrix products are faster
@@ -66,15 +66,18 @@ def knn(
            [0.61, 0.  , 0.14],
            [0.  , 0.14, 0.  ]])
     """
+    metric = one_of(metric, "metric", METRICS)
     features, nodes = split_nodes(features, "features", square=metric == "precomputed")
-    points = _read_points(features, one_of(metric, "metric", METRICS))
+    points = _read_points(features, metric)
     size = points.shape[0]
     k = min(whole_number(k, "k", low=1), size - 1)
     width = None if sigma is None else positive(sigma, "sigma")
     sources, targets, distances = _SEARCHES[metric](points, k, _sphere(size, random_state))
     apart = distances[distances > 0]
-    width = width or (float(apart.mean()) if len(apart) else 1.0)
-    weights = np.maximum(np.exp(-0.5 * np.minimum(distances / width, 40) ** 2), LEAST_WEIGHT)
+    width = width or (float((apart / len(apart)).sum()) if len(apart) else 1.0)
+    weights = np.maximum(
+        np.exp(-0.5 * (np.minimum(distances, 30 * width) / width) ** 2), LEAST_WEIGHT
+    )
     return with_labels(_undirected((sources, targets, weights), size), nodes)
 
 
@@ -111,13 +114,12 @@ def from_similarity(similarity: Any, k: int = 10, *, random_state: Any = 0) -> A
 
 
 def _read_matrix(data: Any, name: str, square: bool = False) -> Any:
-    data = on_host(data)
+    data = real_matrix(data, name)
     if sparse.issparse(data):
-        real_array(data.tocoo().data, name)
         matrix = sparse.csr_array(data, dtype=float, copy=True)
         matrix.sum_duplicates()
     else:
-        matrix = real_array(data, name).astype(float, copy=False)
+        matrix = data.astype(float, copy=False)
         matrix = matrix[:, None] if matrix.ndim == 1 and not square else matrix
     if matrix.ndim != 2 or 0 in matrix.shape or (square and matrix.shape[0] != matrix.shape[1]):
         wanted = "be a square matrix" if square else "have one row per point"
@@ -132,8 +134,8 @@ def _read_points(features: Any, metric: str) -> Any:
     stored = _stored(points)
     if metric == "precomputed" and (stored < 0).any():
         raise InputError("features has negative distances. For similarities, use from_similarity.")
-    if metric != "precomputed" and np.isinf(stored).any():
-        raise InputError("features has infinite values.")
+    if metric != "precomputed" and max(stored.max(initial=0), -stored.min(initial=0)) > MAX_VALUE:
+        raise InputError(f"features has infinite values, or ones beyond {MAX_VALUE:g}.")
     if sparse.issparse(points) and metric != "precomputed" and points.shape[1] <= TREE_DIMENSIONS:
         points = points.toarray()
     if metric == "haversine" and (points.shape[1] != 2 or (np.abs(points[:, 0]) > 90).any()):

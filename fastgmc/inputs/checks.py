@@ -1,32 +1,52 @@
 """Checks shared by every argument that comes in."""
 
 import math
+import sys
 from collections.abc import Callable, Collection
+from copy import copy
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from fastgmc.errors import InputError
 
+Kind = TypeVar("Kind")
 
-def whole_number(value: Any, name: str, low: int = 0, high: float = math.inf) -> int:
+LARGEST_COUNT = 2**62
+MAX_VALUE = 1e300  # leaves room for sums and differences in float64
+
+
+def whole_number(value: Any, name: str, low: int = 0, high: float = LARGEST_COUNT) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        allowed = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+        unbounded = high >= LARGEST_COUNT and not (isinstance(value, int) and value > high)
+        allowed = f"of at least {low:,}" if unbounded else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
     return int(value)
 
 
 def non_negative(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+    if not (_is_number(value) and value >= 0):
         raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}.")
     return float(value)
 
 
 def positive(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if not (_is_number(value) and value > 0):
         raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
     return float(value)
+
+
+def _is_number(value: Any) -> bool:
+    exact = value.item() if isinstance(value, np.generic) else value
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(exact) <= MAX_VALUE
+
+
+def instance_of(value: Any, name: str, kind: type[Kind]) -> Kind:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}.")
+    return value
 
 
 def share(value: Any, name: str) -> float:
@@ -63,7 +83,7 @@ def read_seed(random_state: Any) -> int:
         random_state, np.random.Generator | np.random.RandomState
     ):
         return int.from_bytes((random_state or np.random.default_rng()).bytes(8))
-    return whole_number(random_state, "random_state")
+    return whole_number(random_state, "random_state", high=math.inf)
 
 
 def is_sequence(value: Any) -> bool:
@@ -80,25 +100,53 @@ def pair(value: Any, name: str) -> tuple[Any, Any]:
 
 
 def library_of(data: Any) -> str | None:
-    """The optional library that an object comes from, found without importing it."""
-    for kind in type(data).__mro__:
+    """The optional library that a container comes from, found without importing it."""
+    for kind in type(data).__mro__ if hasattr(type(data), "__len__") else ():
         name = kind.__module__.partition(".")[0]
         if name in ("pandas", "polars", "networkx", "cupy", "cupyx", "dask"):
             return name
     return None
 
 
+def computed(*items: Any) -> tuple[Any, ...]:
+    """With any Dask collections among them computed, together so that their rows pair up."""
+    parts = [part for item in items for part in (item if isinstance(item, tuple) else [item])]
+    if any(library_of(part) == "dask" for part in parts):
+        return sys.modules["dask"].compute(*items)
+    return items
+
+
 def is_on_gpu(data: Any) -> bool:
     return library_of(data) in ("cupy", "cupyx")
 
 
-def on_host(data: Any) -> Any:
-    """CuPy's dense and sparse arrays as NumPy's and SciPy's; anything else as it is."""
-    return data.get() if is_on_gpu(data) else data
+def on_host(data: Any, name: str = "A sparse matrix") -> Any:
+    """CuPy's arrays as NumPy's and SciPy's, and sparse ones checked; anything else as it is."""
+    data = data.get() if is_on_gpu(data) else data
+    if sparse.issparse(data):
+        try:  # SciPy trusts the positions in a matrix, and crashes where they are wrong
+            if data.format == "coo":
+                sparse.coo_array((data.data, data.coords), data.shape)
+            elif hasattr(data, "check_format"):
+                copy(data).check_format(full_check=True)
+        except ValueError as error:
+            raise InputError(f"{name} is damaged: {error}. Build it again.") from None
+    return data
+
+
+def real_matrix(data: Any, name: str) -> Any:
+    """As `real_array`, but a sparse matrix stays one."""
+    if not sparse.issparse(data := on_host(data, name)):
+        return real_array(data, name)
+    if data.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {data.dtype}. Convert it first.")
+    return data
 
 
 def real_array(data: Any, name: str) -> np.ndarray:
     """Real numbers, in their own dtype where they have one. Masked items and None become NaN."""
+    if sparse.issparse(data):
+        raise InputError(f"{name} must be a dense array, not a sparse one.")
     try:
         array = np.asarray(on_host(data))
         if array.dtype == object and library_of(data) == "pandas":

@@ -135,7 +135,10 @@ def factorize(data: Any, name: str) -> tuple[np.ndarray, Labels]:
     else:
         codes, labels = _factorize_plain(on_host(data), name)
     values = labels.values
-    if (values != values).any() or (values.dtype == object and any(x is None for x in values)):
+    nulls = values.dtype == object and {"NoneType", "NAType"} & {
+        x.__name__ for x in set(map(type, values))
+    }
+    if nulls or (values != values).any():
         raise _missing(name)
     try:
         order = np.argsort(values, kind="stable")

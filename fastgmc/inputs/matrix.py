@@ -6,12 +6,19 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError, warn
-from fastgmc.inputs.checks import is_sequence, on_host, positions, real_array, whole_number
+from fastgmc.inputs.checks import (
+    MAX_VALUE,
+    is_sequence,
+    on_host,
+    positions,
+    real_array,
+    real_matrix,
+    whole_number,
+)
 from fastgmc.inputs.observations import EntrySet, Observations
-from fastgmc.memory import require_memory
+from fastgmc.resources import require_memory
 
 MAX_SIDE = 2**31 - 2
-MAX_VALUE = 1e300  # leaves room for sums and differences in float64
 BYTES_PER_NODE, BYTES_PER_ENTRY = 400, 20  # the least that any fit needs
 
 Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -46,7 +53,7 @@ def read_matrix(
 def entries_of(
     observed: Any, shape: Any, missing_values: Markers, graph_sizes: GraphSizes, weights: Any
 ) -> Observations:
-    observed = on_host(observed)
+    observed = on_host(observed, "observed")
     shape = None if shape is None else read_shape(shape)
     if is_triplets(observed):
         rows, cols, values = _read_triplets(observed, shape)
@@ -101,8 +108,7 @@ def _read_weights(
     shape: tuple[int, int],
     listed: bool,
 ) -> np.ndarray:
-    weights = on_host(weights)
-    weights = weights if sparse.issparse(weights) else real_array(weights, "weights")
+    weights = real_matrix(weights, "weights")
     if sparse.issparse(weights) and weights.shape == shape:
         weights = real_array(sparse.csr_array(weights)[rows, cols], "weights")
     elif (
@@ -111,7 +117,7 @@ def _read_weights(
         and not sparse.issparse(weights)
     ):
         weights = np.broadcast_to(weights, shape)[rows, cols]
-    elif not listed or weights.shape != rows.shape:
+    elif not listed or weights.shape != rows.shape or sparse.issparse(weights):
         raise InputError(
             f"weights has shape {weights.shape}. It needs the matrix's shape, {shape}, or one item "
             "per entry of (rows, cols, values). A single row or column is repeated."

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fastgmc.kernels.cpu import CpuBackend
     from fastgmc.kernels.protocol import Backend, PackedEntries
 
-PIECE = 2**18  # entries
+PIECE, GLIMPSE = 2**18, 10_000  # entries
 
 Change = Callable[["Observations"], "Observations"]
 PerEntry = Callable[["Observations"], np.ndarray]
@@ -73,13 +73,25 @@ class EntrySet(ABC):
         )
         return -float(negated), float(high)
 
+    @cached_property
+    def mean(self) -> float:
+        """Weighted, and safe from overflow."""
+        unit = max(map(abs, self.extremes)) or 1.0
+        return unit * self.average(lambda piece: piece.values / unit)
+
     def count_of(self, *values: float) -> np.ndarray:
         """How often each of these values occurs."""
         return self.reduce(lambda p: np.array([np.count_nonzero(p.values == x) for x in values]))
 
     def resized(self: Any, shape: tuple[int, int]) -> Any:
-        """With more rows or columns, which are empty. Not for views."""
+        """As the entries of a matrix of another shape."""
         return replace(self, shape=shape)
+
+    def renumbered(self, places: list[np.ndarray], shape: tuple[int, int]) -> "EntrySet":
+        """With rows and columns at new places, in the same order."""
+        return self.derive(
+            lambda p: replace(p, rows=places[0][p.rows], cols=places[1][p.cols], shape=shape)
+        ).resized(shape)
 
     def relative(self) -> "EntrySet":
         """With the weights scaled to a mean of 1."""
@@ -119,6 +131,10 @@ class EntrySet(ABC):
         """The entries with these ascending numbers, in memory."""
         return concatenate(self.reduce(lambda piece: [piece.subset(piece.among(numbers))]))
 
+    def glimpse(self) -> "Observations":
+        """Some thousands of evenly spaced entries."""
+        return self.take(np.arange(0, len(self), 2 + len(self) // GLIMPSE))
+
     def collect(self) -> "Observations":
         """All the entries, in memory."""
         return concatenate(self.reduce(lambda piece: [piece]))
@@ -155,16 +171,12 @@ class LocalEntries(EntrySet):
         return next(self.pieces()).weights is not None
 
 
+@dataclass(frozen=True)
 class Derived(LocalEntries):
-    def __init__(
-        self,
-        source: LocalEntries,
-        change: Change,
-        shape: tuple[int, int],
-        same_places: bool = False,
-    ) -> None:
-        self.source, self.change, self.same_places = source, change, same_places
-        self.shape = shape
+    source: LocalEntries
+    change: Change
+    shape: tuple[int, int]
+    same_places: bool = False
 
     def pieces(self) -> Iterator["Observations"]:
         return map(self.change, self.source.pieces())

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Protocol
 
-from fastgmc.inputs.checks import library_of
+from fastgmc.inputs.checks import computed, library_of
 from fastgmc.inputs.frames import Axes, align_companion, strip_labels
 from fastgmc.inputs.matrix import GraphSizes, Markers, is_triplets, read_matrix
 from fastgmc.inputs.observations import EntrySet, Observations
@@ -13,7 +13,7 @@ from fastgmc.inputs.ordering import Repeats, in_order
 
 class Reader(Protocol):
     observed: Any
-    """Without its labels, if it is in memory."""
+    """Without its labels, or None if it is not in memory."""
     axes: Axes
 
     def companion(self, companion: Any, name: str) -> Any:
@@ -25,22 +25,21 @@ class Reader(Protocol):
     def in_order(self, raw: EntrySet, duplicates: str) -> tuple[EntrySet, Repeats]: ...
 
 
-def reader_for(observed: Any, weights: Any, client: Any, n_threads: int | None) -> Reader:
-    """Dask collections stay on the cluster. With no cluster they are computed, as usual in Dask."""
+def client_for(observed: Any, client: Any) -> Any:
+    """The one given or, for Dask collections, Dask's current one. None if there is none."""
     parts = observed if is_triplets(observed) else [observed]
-    lazy = any(library_of(part) == "dask" for part in parts)
-    if client is None and lazy and "distributed" in sys.modules:
+    if client is None and "distributed" in sys.modules and "dask" in map(library_of, parts):
         with suppress(ValueError):
-            client = sys.modules["distributed"].Client.current()
-    if client is not None:
-        from fastgmc.distributed.intake import DaskReader
+            return sys.modules["distributed"].Client.current()
+    return client
 
-        return DaskReader(client, observed, weights, n_threads)
-    return (
-        LocalReader(*sys.modules["dask"].compute(observed, weights))
-        if lazy
-        else LocalReader(observed, weights)
-    )
+
+def reader_for(observed: Any, weights: Any, client: Any, n_threads: int | None) -> Reader:
+    if client is None:
+        return LocalReader(*computed(observed, weights))
+    from fastgmc.distributed.intake import DaskReader
+
+    return DaskReader(client, observed, weights, n_threads)
 
 
 class LocalReader:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import on_host, one_of, positions, real_array
+from fastgmc.inputs.checks import one_of, positions, real_matrix
 from fastgmc.inputs.matrix import is_triplets
 from fastgmc.inputs.observations import EntrySet, flat_positions
 
@@ -17,8 +17,7 @@ def read_validation(validation: Any, observed: Any, data: EntrySet) -> str | np.
     """A pattern's name, or the numbers of the entries that the caller's mask holds out."""
     if isinstance(validation, str) or validation is None:
         return one_of(validation, "validation", PATTERNS)
-    validation = on_host(validation)
-    mask: Any = validation if sparse.issparse(validation) else real_array(validation, "validation")
+    mask = real_matrix(validation, "validation")
     marks = mask.tocoo().data if sparse.issparse(mask) else mask
     if marks.dtype != bool and not np.isin(marks, (0, 1)).all():
         raise InputError("validation must be a name, or a mask of True and False (or 1 and 0).")

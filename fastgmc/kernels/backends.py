@@ -30,6 +30,6 @@ def _precision(dtype: Any) -> np.dtype:
         try:
             if dtype is not None and precision == np.dtype(dtype):
                 return precision
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):
             break
     raise InputError(f'dtype must be "float32" or "float64", not {dtype!r}.')

@@ -17,8 +17,8 @@ from fastgmc.kernels import compiled
 from fastgmc.kernels.blas import single_threaded_blas
 from fastgmc.kernels.cpu_entries import CpuEntries
 from fastgmc.kernels.cpu_sparse import CpuSparse
-from fastgmc.kernels.threads import Team, default_thread_count
-from fastgmc.memory import require_memory
+from fastgmc.kernels.threads import Team
+from fastgmc.resources import default_thread_count, require_memory
 
 ALIGNMENT = 64
 GRAM_STRIP = 192
@@ -55,7 +55,7 @@ class CpuBackend:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with single_threaded_blas():
+        with single_threaded_blas(), np.errstate(under="ignore"):  # whatever the caller has set
             try:
                 yield
             finally:

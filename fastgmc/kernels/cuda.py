@@ -11,7 +11,7 @@ from scipy import sparse
 from fastgmc.errors import BackendError, TooLargeError
 from fastgmc.inputs.observations import LocalEntries
 from fastgmc.kernels.protocol import Array, Scalar
-from fastgmc.memory import require_memory
+from fastgmc.resources import require_memory
 
 SEGMENT = 128  # entries; a fuller row is shared among several warps
 INSTALL = 'Install fastgmc\'s cuda extra: pip install ".[cuda]" in its source folder'

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import is_on_gpu, real_array
+from fastgmc.inputs.checks import instance_of, is_on_gpu, real_array
 from fastgmc.inputs.matrix import read_matrix
 from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.kernels.backends import choose_backends
@@ -40,9 +42,13 @@ class Entries:
         data = sort_and_merge(
             read_matrix(observed, shape, missing_values=(), weights=weights), "error"
         )
-        self.shape = data.shape
+        self._shape = data.shape
         self._packed = self._backend.entries(data)
         self._zoomouts: dict[tuple[Level, ...], Zoomout] = {}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
 
     def _factor(self, factor: Any, name: str, n_rows: int, n_cols: int | None = None) -> Array:
         if not (is_on_gpu(factor) and self._backend.name == "cuda"):
@@ -55,7 +61,8 @@ class Entries:
             raise InputError(
                 f"{name} must have shape ({n_rows}, {n_cols or 'k'}), but has {factor.shape}."
             )
-        return self._backend.adopt(factor)
+        with np.errstate(over="ignore"):  # the loss will be infinite, as after any divergence
+            return self._backend.adopt(factor)
 
     def _zoomout(self, levels: tuple[Level, ...]) -> Zoomout:
         zoomout = self._zoomouts.get(levels) or Zoomout(self._backend, list(levels))
@@ -85,7 +92,7 @@ def masked_residual(entries: Entries, left: Any, right: Any) -> tuple[float, Arr
     >>> loss, grad_left.tolist(), grad_right.tolist()
     (4.0, [[-4.0]], [[-4.0], [0.0]])
     """
-    left = _checked(entries)._factor(left, "left", entries.shape[0])
+    left = instance_of(entries, "entries", Entries)._factor(left, "left", entries.shape[0])
     right = entries._factor(right, "right", entries.shape[1], left.shape[1])
     loss, grad_left, grad_right = entries._packed.gradients(left, right)
     return float(loss), grad_left, grad_right
@@ -120,21 +127,13 @@ def zoomout_gradient(
     >>> zoomout_gradient(entries, identity, identity, identity, [(1, 1, 5), (2, 2, 1)])[0]
     5.0
     """
-    a = _checked(entries)._factor(a, "a", entries.shape[0])
+    a = instance_of(entries, "entries", Entries)._factor(a, "a", entries.shape[0])
     b = entries._factor(b, "b", entries.shape[1])
     c = entries._factor(c, "c", a.shape[1], b.shape[1])
     levels = read_levels(levels, "levels")
     if levels[-1].p > c.shape[0] or levels[-1].q > c.shape[1]:
         raise InputError(f"The last level, {levels[-1][:2]}, is larger than c, {c.shape}.")
     zoomout = entries._zoomout((*levels, Level(c.shape[0], c.shape[1], 0.0)))
-    with single_threaded_blas():
+    with single_threaded_blas(), np.errstate(all="ignore"):
         result = zoomout(entries._packed, a, c, b)
     return float(result.loss), result.grad_a, result.grad_c, result.grad_b
-
-
-def _checked(entries: Any) -> Entries:
-    if not isinstance(entries, Entries):
-        raise InputError(
-            f"entries must be a fastgmc.kernels.Entries, not {type(entries).__name__}."
-        )
-    return entries

@@ -1,4 +1,4 @@
-"""The Numba CPU kernels. They mirror src_ext/kernels.pyx, and are compiled for the host."""
+"""The Numba CPU kernels. They mirror src_ext/losses.pxi, and are compiled for the host."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -153,7 +153,7 @@ def add_gradients(
     places: np.ndarray | None = None,
     slopes: np.ndarray | None = None,
 ) -> float:
-    """See its namesake in src_ext/kernels.pyx."""
+    """See its namesake in src_ext/losses.pxi."""
     depth = left.shape[1] * left.itemsize // VECTOR_BYTES
     held = (0,) * depth if depth <= MAX_HELD else ()
     csr, rows = (starts, cols, values), (first, last)

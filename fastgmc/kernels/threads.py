@@ -8,10 +8,10 @@ anything else, and concurrent fits and fork are safe.
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import partial
-from itertools import count
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -19,14 +19,6 @@ from fastgmc.kernels.blas import single_threaded_here
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def default_thread_count() -> int:
-    """The cores that this process may use, capped by OMP_NUM_THREADS, which joblib sets."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    cap = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 
 
 class Team:
@@ -49,12 +41,15 @@ class Team:
         if self._owner != os.getpid():  # threads do not survive a fork
             self._start()
         results: list[Any] = [None] * len(items)
-        tickets = count()
+        waiting = deque(enumerate(items))
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def drain() -> None:
-            while (index := next(tickets)) < len(items):
-                results[index] = work(items[index])
+            try:
+                while item := _next_of(waiting):
+                    results[item[0]] = work(item[1])
+            finally:
+                waiting.clear()  # after an error or Ctrl-C, the others stop too
 
         for _ in range(helpers):
             # The context carries NumPy's floating-point error settings.
@@ -74,15 +69,23 @@ class Team:
         self._owner = None
 
     def _start(self) -> None:
-        self._owner = os.getpid()
-        self._jobs: SimpleQueue[Any] = SimpleQueue()
-        self._dismiss = weakref.finalize(self, self._jobs.put, None)
-        self._threads = [
-            threading.Thread(target=_serve, args=(self._jobs,), name="fastgmc", daemon=True)
+        """If two callers get here at once, the spare helpers are dismissed with the team."""
+        jobs: SimpleQueue[Any] = SimpleQueue()
+        dismiss = weakref.finalize(self, jobs.put, None)
+        threads = [
+            threading.Thread(target=_serve, args=(jobs,), name="fastgmc", daemon=True)
             for _ in range(self.size - 1)
         ]
-        for thread in self._threads:
+        for thread in threads:
             thread.start()
+        self._jobs, self._dismiss, self._threads, self._owner = jobs, dismiss, threads, os.getpid()
+
+
+def _next_of(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def _serve(jobs: SimpleQueue[Any]) -> None:

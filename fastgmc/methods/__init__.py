@@ -11,9 +11,9 @@ from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.gmc.solver import fit_gmc
 from fastgmc.methods.holdout import generous_fraction
 from fastgmc.methods.job import Fit, Job
-from fastgmc.methods.sample import sample_of
 from fastgmc.methods.sgmc.options import SGMC, with_choices_of
 from fastgmc.methods.sgmc.solver import SgmcSolver
+from fastgmc.methods.subproblem import sample_of, without_idle_nodes
 
 Options = SGMC | GMC | Bayes
 
@@ -53,10 +53,11 @@ def resumed(earlier: Options, job: Job) -> Options | None:
 
 
 def fit(job: Job, options: Options | None) -> Fit:
+    # Taken to the letter, the papers' objectives have their own answer for idle nodes.
+    if getattr(options, "standardize", True) and (part := without_idle_nodes(job)):
+        return part.lifted(fit(part.job, options))
     if isinstance(options, GMC):
         return fit_gmc(job, options)
-    if isinstance(options, Bayes):
-        job.require_local("Bayes")
     if options is None and not job.is_local:
         return _fit_factors(job, SGMC(zoomout="auto"), optional_zoomout=True)
     return _fit_factors(job, options)
@@ -74,13 +75,15 @@ def _fit_factors(job: Job, options: SGMC | Bayes | None, optional_zoomout: bool 
         return solve(job)
     sampled = solve(sample.job)
     if job.monitor.stopped:
-        return sample.lifted(sampled)
-    del sample
+        return sample.best_after_stop(job, sampled)
     if isinstance(sampled.method, Bayes):
-        asked = options if isinstance(options, Bayes) else Bayes()
-        return BayesSolver(job, asked).fit_after(sampled)
-    chosen = with_choices_of(sampled.method, options if isinstance(options, SGMC) else SGMC())
-    return SgmcSolver(job, chosen).fit()
+        whole = BayesSolver(job, options if isinstance(options, Bayes) else Bayes()).fit_after(
+            sampled
+        )
+    else:
+        chosen = with_choices_of(sampled.method, options if isinstance(options, SGMC) else SGMC())
+        whole = SgmcSolver(job, chosen).fit()
+    return sample.best_after_stop(job, sampled, whole) if job.monitor.stopped else whole
 
 
 def calibrate(job: Job, done: Fit) -> Fit:

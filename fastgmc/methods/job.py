@@ -13,8 +13,8 @@ from fastgmc.inputs.problem import Inputs
 from fastgmc.inputs.scale import Range
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.protocol import Backend
-from fastgmc.methods.holdout import PLENTY, hold_out
-from fastgmc.methods.intervals import Calibration, with_spread
+from fastgmc.methods.holdout import PLENTY, clearly_better, hold_out
+from fastgmc.methods.intervals import ENOUGH, Calibration, with_spread
 from fastgmc.methods.model import Model
 from fastgmc.methods.warm import WarmStart
 from fastgmc.monitor import Monitor, Record
@@ -70,15 +70,10 @@ class Job:
         """Whether it runs on this machine's CPU, where every method can."""
         return isinstance(self.backend, CpuBackend) and isinstance(self.data, LocalEntries)
 
-    def require_local(self, method: str) -> CpuBackend:
+    def cpu_backend(self, method: str) -> CpuBackend:
         if not isinstance(self.backend, CpuBackend):
             raise InputError(
                 f'{method} runs on the CPU only. Use backend="auto", or method="sgmc".'
-            )
-        if not self.is_local:
-            raise InputError(
-                f'{method} does not run on a cluster. Use method="sgmc" or "sgmc-z", or bring '
-                "the entries to this machine with dask.compute."
             )
         return self.backend
 
@@ -87,7 +82,7 @@ class Job:
         validation, rng = self.validation, self.rng(Stream.HOLDOUT)
         if self.warm and self.warm.fresh is not None and isinstance(validation, str):
             # The earlier fit has seen the other entries, so they would flatter it.
-            fresh = np.flatnonzero(self.warm.fresh)
+            fresh = self.warm.fresh
             if count := round(min(0.3 * len(fresh), fraction * len(self.data), PLENTY)):
                 validation = np.sort(rng.choice(fresh, count, replace=False, shuffle=False))
         held = hold_out(self.data, self.graphs, validation, fraction, rng)
@@ -99,6 +94,12 @@ class Job:
         """Scaled by the root of each entry's weight."""
         estimate = model.estimates(self.host, held.rows, held.cols)[0].clip(*self.value_range)
         return held.noise_scaled(estimate - held.values)
+
+    def learned_nothing(self, model: Model, train: EntrySet, held: Observations) -> bool:
+        """Whether the mean does as well on `held`. The model has then only fitted noise."""
+        errors, plain = self.errors(model, held), held.noise_scaled(train.mean - held.values)
+        marginal = root_mean_square(errors) > 0.99 * root_mean_square(plain)
+        return len(held) >= ENOUGH and marginal and not clearly_better(errors, plain)
 
     def calibrated(self, fit: "Fit", trial: Model, train: EntrySet, held: Observations) -> "Fit":
         """Give a fit with no posterior its intervals, from a like model that never saw `held`."""

@@ -46,9 +46,9 @@ def mean_and_spread(data: EntrySet) -> tuple[float, float]:
     """Weighted, and safe from overflow. The spread is never 0, even of constant values."""
     if not (unit := max(map(abs, data.extremes))):
         return 0.0, 1e-110
-    mean = data.average(lambda piece: piece.values / unit)
+    mean = data.mean / unit
     spread = sqrt(data.average(lambda piece: (piece.values / unit - mean) ** 2))
-    return unit * mean, max(unit * max(spread, ROUNDING * hypot(mean, spread)), SMALLEST)
+    return data.mean, max(unit * max(spread, ROUNDING * hypot(mean, spread)), SMALLEST)
 
 
 def no_baseline(data: EntrySet, spread: float = 1.0) -> Baseline:

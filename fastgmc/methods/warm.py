@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastgmc.inputs.observations import EntrySet, LocalEntries, Observations
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.model import Model
 
-SAMPLE = 10_000
 LEEWAY = 5
 
 
@@ -19,7 +18,7 @@ class WarmStart:
     calibration: Calibration | None
     """That of an earlier posterior, which a chain with no pilot inherits."""
     fresh: np.ndarray | None
-    """For each entry of the new problem, whether the earlier fit never saw it, if that is known."""
+    """The numbers of the entries that the earlier fit never saw, if that is known."""
 
     @classmethod
     def of(
@@ -31,16 +30,15 @@ class WarmStart:
         places: list[np.ndarray],
     ) -> "WarmStart":
         """`places` gives each new row's and column's old position, or one past the end."""
+        rows, cols = (place.astype(np.int32) for place in places)
         fresh = None
-        if before is not None and isinstance(data, LocalEntries):
-            rows, cols = (place.astype(np.int32) for place in places)
-            seen = (before.search(rows[part.rows], cols[part.cols])[1] for part in data.pieces())
-            fresh = ~np.concatenate(list(seen))
+        if before is not None:
+            fresh = data.where(lambda piece: ~before.search(rows[piece.rows], cols[piece.cols])[1])
         return cls(replace(model, spread=None).taking(*places), calibration, fresh)
 
     def if_useful(self, data: EntrySet, host: CpuBackend) -> "WarmStart | None":
         """None if it is further from the values than their mean is, as after a change of units."""
-        sample = data.take(np.arange(0, len(data), 1 + len(data) // SAMPLE))
+        sample = data.glimpse()
         latent = replace(self.model, link=None).estimates(host, sample.rows, sample.cols)[0]
         errors, deviations = (np.abs(sample.values - x) for x in (latent, sample.values.mean()))
         # Under a link the latent values rightly stray beyond the observed ones.

@@ -10,7 +10,7 @@ from scipy import sparse
 from fastgmc.errors import InputError
 from fastgmc.graphs.adjacency import read_graph
 from fastgmc.graphs.labelled import LabelledGraph, node_positions, read_nodes, renumbered
-from fastgmc.inputs.checks import library_of, on_host, real_array
+from fastgmc.inputs.checks import computed, library_of, on_host, real_matrix
 from fastgmc.inputs.frames import (
     Axes,
     align_companion,
@@ -33,6 +33,7 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
     inputs, (m, n) = state.inputs, state.inputs.data.shape
     if observed is None and all(graph is None for graph in graphs):
         raise InputError("fold_in needs new entries, new edges, or both.")
+    observed, weights = computed(observed, weights)
     labels, sizes = list(inputs.axes.labels), [m, n]
     added = _read_entries(observed, weights, inputs.missing_values, labels, sizes)
     edges = [
@@ -165,7 +166,7 @@ def _read_edges(
     name, known, graph = GRAPH_NAMES[axis], labels[axis], on_host(graph)
     if is_frame(graph) and known is not None:
         values, starts, ends = read_frame(graph, name)
-        if starts is None:
+        if starts is None or not values.size:
             raise InputError(f"{name} needs the new nodes' labels, in its first column.")
         known, sources = known.extended(starts)
         labels[axis], targets = node_positions(ends, known, name)
@@ -177,7 +178,7 @@ def _read_edges(
         check_size((sizes[0], sizes[1]))
         return renumbered(values, sources, sizes[axis])
     else:
-        values = graph if sparse.issparse(graph) else real_array(graph, name)
+        values = real_matrix(graph, name)
         count, width = values.shape if values.ndim == 2 else (0, 0)
         whole = known is None and count == width > n_known
         if not whole and (

@@ -14,8 +14,6 @@ from fastgmc.methods.job import Fit, Job
 from fastgmc.monitor import Monitor
 from fastgmc.serving.folding import RowPrior, learn_prior
 
-GLIMPSE = 10_000  # entries
-
 
 @dataclass(frozen=True)
 class State:
@@ -66,8 +64,7 @@ class State:
         fit, data = self.fit, self.inputs.data
         if not fit.calibration:
             # Errors on training entries are too small for intervals, but will do for fold-in.
-            glimpse = data.take(np.arange(0, len(data), 10 + len(data) // GLIMPSE))
-            fit = replace(job.calibrated(fit, fit.model, data, glimpse), calibration=None)
+            fit = replace(job.calibrated(fit, fit.model, data, data.glimpse()), calibration=None)
         inputs = replace(self.inputs, data=Observations.empty(data.shape), validation="auto")
         return replace(replace(self, fit=fit).with_priors(), inputs=inputs, has_entries=False)
 

@@ -74,7 +74,7 @@ def save(state: State, path: str | os.PathLike[str], include_data: bool) -> None
     header = json.dumps({"format": FORMAT, "version": VERSION, "state": described})
     arrays["header"] = np.frombuffer(header.encode(), np.uint8)
 
-    target = Path(path).resolve()
+    target = _checked_path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     if not target.parent.is_dir():
         raise FileNotFoundError(
@@ -93,7 +93,7 @@ def save(state: State, path: str | os.PathLike[str], include_data: bool) -> None
 
 
 def load(path: str | os.PathLike[str]) -> State:
-    with open(path, "rb") as file:
+    with open(_checked_path(path), "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 header = json.loads(archive["header"].tobytes())
@@ -114,6 +114,12 @@ def load(path: str | os.PathLike[str]) -> State:
             raise InputError(
                 f"{path} is damaged, or is not a saved fastgmc model: {error}"
             ) from None
+
+
+def _checked_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's path, not {type(path).__name__}.")
+    return Path(path)
 
 
 class _Newer(Exception):

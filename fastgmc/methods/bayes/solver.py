@@ -6,7 +6,6 @@ import numpy as np
 
 from fastgmc.errors import InputError
 from fastgmc.inputs.observations import Observations
-from fastgmc.memory import fits_in_memory
 from fastgmc.methods.bayes.chain import HOLD, Chain
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.options import Bayes
@@ -16,6 +15,7 @@ from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.job import Fit, Job, Stream
 from fastgmc.methods.standard import graphs_in_use, mean_and_spread
+from fastgmc.resources import fits_in_memory
 
 RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
 DETECTABLE = 1.4  # spare components settle near 1; if even the weakest is above, there are more
@@ -28,6 +28,7 @@ MIN_BURN_IN, MAX_BURN_IN = 30, 400
 WORK_BUDGET = 5e11  # multiply-adds in sweeps: about 8 s on two cores
 # The most for one sweep at a rank above 31: in a pilot, and on a large problem.
 PILOT_WORK, LARGE_WORK = 5e10, 2e11
+NODE_WORK = 40_000  # what a node costs at any rank, in its prior and its random numbers
 MIN_SAMPLES, MAX_SAMPLES = 50, 400
 
 
@@ -41,7 +42,7 @@ class Pilot:
 
 class BayesSolver:
     def __init__(self, job: Job, options: Bayes) -> None:
-        self.backend = job.host.at_precision(job.require_local("Bayes").dtype)
+        self.backend = job.host.at_precision(job.cpu_backend("Bayes").dtype)
         if options.likelihood == "ordinal" and job.levels is None:
             raise InputError('likelihood="ordinal" needs values on a scale of 2 to 20 levels.')
         self.job, self.options = job, options
@@ -258,7 +259,8 @@ class BayesSolver:
 
     def _work(self, rank: int) -> float:
         data, size = self.job.data, max(rank + 1, 8)
-        return size**2 * (1.5 * len(data) + 3 * size * sum(data.shape))
+        nodes = sum(data.shape)
+        return max(size**2 * (1.5 * len(data) + 3 * size * nodes), NODE_WORK * nodes)
 
     def _bytes(self, rank: int) -> int:
         """Roughly, what a chain and its summary hold."""

@@ -7,6 +7,7 @@ from math import hypot, inf, sqrt
 import numpy as np
 from scipy import sparse
 
+from fastgmc.errors import OVERFLOW, InputError
 from fastgmc.graphs.smoothing import fill_unknown_nodes
 from fastgmc.graphs.spectral import laplacian_of
 from fastgmc.inputs.observations import EntrySet, Observations
@@ -37,7 +38,7 @@ class Problem:
     """Translates between the caller's matrix and the scaled, wide one that ADMM sees."""
 
     def __init__(self, job: Job, options: GMC) -> None:
-        self.job, self.backend, self.options = job, job.require_local("GMC"), options
+        self.job, self.backend, self.options = job, job.cpu_backend("GMC"), options
         m, n = job.data.shape
         self.backend.require_memory(
             DENSE_ARRAYS * m * n * self.backend.dtype.itemsize,
@@ -59,6 +60,7 @@ class Problem:
             nuclear = choice["noise"] * choice["nuclear"] * self._ceiling(offsets)
         return replace(options, nuclear=nuclear, dirichlet=self._dirichlet(choice), offsets=offsets)
 
+    @np.errstate(over="ignore")
     def solve(
         self,
         method: GMC,
@@ -73,6 +75,16 @@ class Problem:
         unit = 1.0 if method.standardize else baseline.spread
         share = data.density if method.standardize else 1.0
         rows, cols = (share * weight for weight in method.dirichlet[self.order])
+        stiffness = max(
+            float(np.max(scaled, initial=0))
+            for scaled in (
+                rows * solver.laplacians[0].data,
+                cols * solver.laplacians[1].data,
+                solver.mask,
+            )
+        )
+        if not stiffness < float(np.finfo(self.backend.dtype).max) ** (1 / 3):
+            raise InputError(OVERFLOW.format(self.backend.dtype))
         iterates = solver.iterate((method.nuclear or 0) / unit, (rows, cols))
         history, error, converged = job.monitor.start_run(), inf, False
         factors = [np.zeros((size, 0)) for size in solver.y.shape]

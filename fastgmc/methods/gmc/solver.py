@@ -21,6 +21,7 @@ LADDERS: dict[str, list[Any]] = {
     "offsets": [True, False],
 }
 START = {"noise": 0.5, "rows": 0.5, "cols": 0.5, "nuclear": 1.0, "offsets": True}
+ONLY_THE_MEAN = {"noise": 2.0, "offsets": False}
 TRIAL_TOL, TRIAL_STEPS = 3e-3, 100
 WORTHWHILE = 0.9995
 
@@ -65,5 +66,7 @@ def fit_gmc(job: Job, options: GMC) -> Fit:
     improves(START)
     climb(LADDERS, START, improves)
     assert best
+    if options.nuclear is None and job.learned_nothing(best.fit.model, train, held):
+        settled = problem.settle(START | ONLY_THE_MEAN)
     fit = best.fit if job.monitor.stopped else problem.solve(settled, job.data, start=best).fit
     return job.calibrated(fit, best.fit.model, train, held)

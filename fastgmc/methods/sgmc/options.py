@@ -61,7 +61,7 @@ class SGMC:
         nothing is held out or searched, and the last step is kept.
     refit : bool, default True
         Whether to repeat the chosen run on all entries, the held-out ones too. It is
-        skipped from ten million entries on, if under 1% of them were held out.
+        skipped from ten million entries on, if under 1% were held out, thinly spread.
     standardize : bool, default True
         False takes values, graphs and weights exactly as given, as the paper does. True
         makes the options independent of units, and enables the next three.

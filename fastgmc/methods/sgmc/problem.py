@@ -7,7 +7,7 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from fastgmc.errors import DivergenceError, InputError
+from fastgmc.errors import OVERFLOW, DivergenceError, InputError
 from fastgmc.graphs.smoothing import fill_unknown_nodes, neighbour_average
 from fastgmc.inputs.observations import EntrySet, LocalEntries, Observations
 from fastgmc.kernels.protocol import PackedEntries, SparseOperator
@@ -69,10 +69,7 @@ class Problem:
         start = objective(self._start(options, levels[-1], baseline, scale))
         step = options.learning_rate or first_step(objective, start)
         if not isfinite(start.value + step):
-            raise InputError(
-                f"The objective overflows {self.job.backend.dtype}: the values or the weights "
-                'are too large. Use standardize=True, smaller weights or dtype="float64".'
-            )
+            raise InputError(OVERFLOW.format(self.job.backend.dtype))
         validate = self._validator(options, baseline, scale) if self.held else None
         limits = (validate, options.max_iter or 0, options.tol, self.job.monitor)
 

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from fastgmc.errors import DivergenceError
-from fastgmc.inputs.observations import Observations
+from fastgmc.errors import DivergenceError, warn
+from fastgmc.inputs.observations import EntrySet, Observations
 from fastgmc.methods.holdout import PLENTY, generous_fraction
 from fastgmc.methods.job import Fit, Job, root_mean_square
 from fastgmc.methods.sgmc.options import SGMC
@@ -37,11 +37,26 @@ class SgmcSolver:
         job = self.job
         train, self.held = job.split(self.fraction)
         if self.held and job.warm and job.warm.fresh is None:
-            job = self.job = replace(job, warm=None)  # it may have seen what is held out
+            warn(
+                "warm_start was fitted on a cluster, and may have seen the entries held out now, "
+                "so this fit starts afresh. With validation_fraction=0 it carries on instead."
+            )
+            job = self.job = replace(job, warm=None)
         problem = Problem(job, self.geometry, train, self.held)
         fit = _result(problem, Search(problem, self.options, self.optional_zoomout).run())
         if self.held is None:
             return fit
+        asked, free = self.options, self.options.needs_search and self.options.max_iter is None
+        if (
+            free
+            and fit.method.init == "zero"
+            and not job.warm
+            and job.learned_nothing(fit.model, train, self.held)
+        ):
+            unmoved = replace(fit.method, max_iter=0, offsets=bool(asked.offsets))
+            fit = replace(
+                _result(problem, problem.run(unmoved)), history=fit.history, converged=fit.converged
+            )
         method = replace(fit.method, validation_fraction=self.fraction, refit=False)
         return self.job.calibrated(replace(fit, method=method), fit.model, train, self.held)
 
@@ -54,7 +69,7 @@ class SgmcSolver:
         job, options = self.job, self.options
         if self.held is None or not options.refit or job.ends_after_search:
             return searched
-        if len(job.data) > 100 * max(PLENTY, len(self.held)):  # twice the time, for no gain
+        if _is_negligible(self.held, job.data):  # twice the time, for no gain
             return searched
         step = searched.method.learning_rate if options.optimizer == "gd" else options.learning_rate
         repeat = replace(searched.method, tol=0.0, validation_fraction=0.0, learning_rate=step)
@@ -96,6 +111,13 @@ def spectra_ahead(job: Job, candidates: Sequence[object]) -> dict[tuple[int, boo
                 max(counts), standardize
             )
     return spectra
+
+
+def _is_negligible(held: Observations, data: EntrySet) -> bool:
+    """Under 1% of a large problem, and no large part of any row or column."""
+    return len(data) > 100 * max(PLENTY, len(held)) and all(
+        (held.counts(axis) <= 2 + data.counts(axis) / 5).all() for axis in (0, 1)
+    )
 
 
 def _result(problem: Problem, run: Run) -> Fit:

@@ -11,7 +11,9 @@ from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.methods.job import Job
 from fastgmc.methods.pattern import orthonormal, singular_vectors
 
-ROUGH = 1e-2  # a start needs no more accurate eigenvectors than this
+# The residuals that will do for a start. On a large graph the eigenvalues are so small that even
+# the second leaves the vectors smooth, and more would take longer than the descent.
+ROUGH, ROUGH_IF_LARGE, LARGE = 0.01, 0.3, 20_000
 SHARED_COUNT = 32  # eigenvectors computed at once for all smaller resolutions
 POWER_STEPS = 4
 NEGLIGIBLE = 1e-18  # products of smaller entries are float32 denormals, which are slow
@@ -47,16 +49,17 @@ class Geometry:
         if self.graph is None:
             return None
         computed = min(self.size, max(count, SHARED_COUNT))
+        tol = ROUGH if self.size < LARGE else ROUGH_IF_LARGE
         component, sizes = components_by_size(self.graph)
         kept = sizes[component] >= max(2, self.size / (4 * computed))
         if kept.all():
-            return self._eigenvectors(self.graph, computed, ROUGH)[:, :count]
+            return self._eigenvectors(self.graph, computed, tol)[:, :count]
         n_kept = int(np.count_nonzero(kept))
         if n_kept <= count:
             return None
         basis = np.zeros((self.size, count), self.dtype)
         subgraph = self.graph[kept][:, kept]
-        basis[kept] = self._eigenvectors(subgraph, min(computed, n_kept), ROUGH)[:, :count]
+        basis[kept] = self._eigenvectors(subgraph, min(computed, n_kept), tol)[:, :count]
         return _without_dust(_constant_first(self.host.at_precision(self.dtype), basis))
 
     def _eigenvectors(self, graph: sparse.csr_array, count: int, tol: float) -> np.ndarray:
