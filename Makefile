@@ -7,7 +7,7 @@ BUILD_INPUTS = pyproject.toml setup.py $(wildcard src_ext/*)
 export FASTGMC_DATA := $(DATA)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint docs bench peers reproduce gpu fuzz sanitize
+.PHONY: demo test lint docs bench peers reproduce gpu fuzz sanitize oldest compare
 
 demo: $(VENV)/has-core
 	$(BIN)/python examples/demo.py $(DATA)
@@ -15,7 +15,7 @@ demo: $(VENV)/has-core
 test: lint
 	$(PYTEST) --dist loadfile
 	$(MAKE) docs
-	$(call asv,--quick --bench '^(?!.*[Ll]arge)')
+	$(ASV) run --python=same --show-stderr --quick $(SMALL)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check
@@ -29,6 +29,11 @@ docs: $(VENV)/has-dev
 fuzz: $(VENV)/has-dev
 	FASTGMC_PROBLEMS=10000 $(PYTEST) tests/test_random_problems.py
 
+oldest:
+	$(PYTHON) -m venv --clear build/oldest
+	build/oldest/bin/pip install --quiet --constraint .ci/oldest.txt '.[test]'
+	build/oldest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile -k 'not ptx' tests
+
 # Linux and GCC only. It builds a copy, so that the usual kernels stay as they are.
 sanitize: $(VENV)/has-dev
 	rm -rf build/sanitize && mkdir -p build/sanitize
@@ -40,7 +45,10 @@ sanitize: $(VENV)/has-dev
 		$(PYTEST) --no-padding -k 'not numba' $(SANITIZED:%=tests/test_%.py)
 
 bench: $(VENV)/has-dev
-	$(call asv)
+	$(ASV) run --python=same --show-stderr
+
+compare: $(VENV)/has-dev
+	$(ASV) continuous --factor 1.5 --split --show-stderr $(SMALL) $(COMPARE) main HEAD
 
 peers: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.peers
@@ -53,8 +61,8 @@ gpu: $(VENV)/has-gpu
 	$(BIN)/python -m benchmarks.peers gpu
 
 # asv keeps its description of the machine in the home folder, so it gets one of its own.
-asv = mkdir -p .asv && export HOME=$(CURDIR)/.asv && $(BIN)/asv machine --yes >/dev/null && \
-	$(BIN)/asv run --python=same --show-stderr $(1)
+ASV = mkdir -p .asv && export HOME=$(CURDIR)/.asv && $(BIN)/asv machine --yes >/dev/null && $(BIN)/asv
+SMALL = --bench '^(?!.*[Ll]arge)'
 
 SANITIZED = gmc kernels large random_problems sampler serving spectrum
 

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastgmc import methods
 from fastgmc.completion import Completion
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import instance_of, read_seed
 from fastgmc.inputs.problem import Inputs, read_inputs
 from fastgmc.inputs.reader import client_for
 from fastgmc.kernels.backends import choose_backends
+from fastgmc.methods import fitting
+from fastgmc.methods.bayes.options import Bayes
 from fastgmc.methods.job import Job
+from fastgmc.methods.names import Options, read_method
+from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.methods.warm import WarmStart
 from fastgmc.monitor import Monitor, Record
 from fastgmc.serving.state import State
@@ -46,7 +49,8 @@ def complete(
     ----------
     observed : array, masked array, sparse matrix, data frame, or a tuple (rows, cols, values)
         The m x n matrix. NaN, masked and unstored entries are gaps; zero is a value. A frame's
-        index and columns are labels, and so are `rows` and `cols` if they are series.
+        index and columns are labels, and so are `rows` and `cols` if they are series. A Dask
+        array, or three columns of a Dask frame, may stay on a cluster: see `client`.
     row_graph, col_graph : sparse or dense array, labelled graph or NetworkX graph, optional
         Edge weights, larger for more alike. Read as undirected, without self-loops. A graph
         with labels is aligned by them, and its extra nodes become empty rows or columns.
@@ -99,11 +103,8 @@ def complete(
     >>> bool(np.abs(complete(observed).filled() - truth).max() < 0.05)
     True
     """
-    options, seed, monitor = (
-        methods.read_method(method),
-        read_seed(random_state),
-        Monitor(progress, callback),
-    )
+    options, seed = read_method(method), read_seed(random_state)
+    monitor = Monitor(progress, callback)
     engine, host = choose_backends(backend, dtype, n_threads)
     if warm_start is not None:
         instance_of(warm_start, "warm_start", Completion)
@@ -126,13 +127,13 @@ def complete(
     with monitor, host.running(), engine.running():
         if warm_start is not None:
             job = replace(job, warm=_read_warm_start(warm_start, inputs).if_useful(job.data, host))
-            options = options or methods.resumed(warm_start.method, job)
-        state = State(methods.fit(job, options), inputs, engine.dtype.name, seed, n_threads)
+            options = options or fitting.resumed(warm_start.method, job)
+        state = State(fitting.fit(job, options), inputs, engine.dtype.name, seed, n_threads)
         return Completion(state if client is None else state.without_entries(job))
 
 
-def _check_runs_on_cluster(options: methods.Options | None, backend: str) -> None:
-    if options and not isinstance(options, methods.SGMC):
+def _check_runs_on_cluster(options: Options | None, backend: str) -> None:
+    if options and not isinstance(options, SGMC):
         raise InputError(
             f'{type(options).__name__} does not run on a cluster. Use method="sgmc" or "sgmc-z", '
             "or bring the entries to this machine with dask.compute."
@@ -154,6 +155,6 @@ def _read_warm_start(earlier: Completion, inputs: Inputs) -> WarmStart:
             raise InputError(f"warm_start has no label in common with observed.{old.mix_up(new)}")
         else:
             places.append(found)
-    calibration = state.fit.calibration if isinstance(earlier.method, methods.Bayes) else None
+    calibration = state.fit.calibration if isinstance(earlier.method, Bayes) else None
     before = state.entries if state.has_entries else None
     return WarmStart.of(state.fit.model, calibration, before, inputs.data, places)

@@ -6,18 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import computed, flag, one_of, positions, share, whole_number
+from fastgmc.inputs.checks import flag, share, whole_number
 from fastgmc.kernels.cpu import host_backend
 from fastgmc.methods.model import Model
 from fastgmc.resources import require_memory
 from fastgmc.serving.extension import extend
+from fastgmc.serving.lookup import find_cells, find_nodes, left_out
 from fastgmc.serving.ranking import top_columns
 from fastgmc.serving.state import State
-
-UNKNOWN = ("error", "fallback", "nan")
 
 
 class Completion:
@@ -154,14 +152,13 @@ class Completion:
             masked arrays, with the spare places masked.
         """
         (m, n), k = self.shape, whole_number(k, "k", low=1)
-        wanted = self._positions(0, rows, "rows", unknown)
+        wanted = find_nodes(self._state, 0, rows, "rows", unknown)
         require_memory(32 * wanted.size * k, f"{k:,} columns for each of {wanted.size:,} rows")
         flat, choices = wanted.ravel(), np.arange(n, dtype=np.int32)
-        seen = self._left_out(flat, exclude)
+        seen = left_out(self._state, flat, exclude)
         if candidates is not None:
-            choices = np.setdiff1d(self._positions(1, candidates, "candidates", unknown), n).astype(
-                np.int32
-            )
+            listed = find_nodes(self._state, 1, candidates, "candidates", unknown)
+            choices = np.setdiff1d(listed, n).astype(np.int32)
             seen = seen[:, choices]
         host, sign = host_backend(self._state.n_threads), 1 if flag(largest, "largest") else -1
         with host.running():
@@ -224,46 +221,6 @@ class Completion:
             f"a dense {m:,} x {n:,} matrix. Use predict or top_k instead",
         )
 
-    def _left_out(self, rows: np.ndarray, exclude: Any) -> sparse.csr_array:
-        """For each of these rows, the columns that `top_k` must not give."""
-        if exclude is None:
-            if not self._state.has_entries:
-                raise InputError(
-                    "top_k leaves out the observed entries, but a fit on a cluster does not keep "
-                    "them. Pass them as exclude=(rows, cols), or exclude=() to leave out none."
-                )
-            return self._state.entries.pattern_of(rows)
-        if not isinstance(exclude, tuple) or len(exclude) not in (0, 2):
-            raise InputError("exclude must be a tuple (rows, cols), or () to leave nothing out.")
-        seen_rows, seen_cols = exclude or ([], [])
-        cells = self._cells(seen_rows, seen_cols, "nan")
-        listed = sparse.csr_array(
-            (np.ones(cells[0].size, bool), tuple(x.ravel() for x in cells)), np.add(self.shape, 1)
-        )
-        return listed[rows][:, : self.shape[1]]
-
-    def _cells(self, rows: Any, cols: Any, unknown: str) -> tuple[np.ndarray, ...]:
-        rows, cols = computed(rows, cols)
-        rows, cols = (
-            self._positions(0, rows, "rows", unknown),
-            self._positions(1, cols, "cols", unknown),
-        )
-        try:
-            return tuple(np.broadcast_arrays(rows, cols))
-        except ValueError:
-            raise InputError(
-                f"rows and cols must pair up, but their shapes are {rows.shape} and {cols.shape}. "
-                "For all their combinations, pass np.asarray(rows)[:, None]."
-            ) from None
-
-    def _positions(self, axis: int, wanted: Any, name: str, unknown: str) -> np.ndarray:
-        """An unknown row or column gets the position just past the end."""
-        strict, size = one_of(unknown, "unknown", UNKNOWN) == "error", self.shape[axis]
-        if (labels := self._state.inputs.axes.labels[axis]) is not None:
-            return labels.positions(computed(wanted)[0], name, strict)
-        found = positions(wanted, name, size if strict else None)
-        return np.asarray(found if strict else np.minimum(found, size, dtype=float), np.int32)
-
     def _model(self, rows: np.ndarray, cols: np.ndarray) -> Model:
         model, (m, n) = self._state.fit.model, self.shape
         if rows.max(initial=0) < m and cols.max(initial=0) < n:
@@ -278,7 +235,7 @@ class Completion:
         self, rows: Any, cols: Any, unknown: str, multiples: Sequence[float]
     ) -> list[np.ndarray]:
         """For each multiple, the estimate plus that many standard deviations."""
-        rows, cols = self._cells(rows, cols, unknown)
+        rows, cols = find_cells(self._state, rows, cols, unknown)
         require_memory((24 + 16 * len(multiples)) * rows.size, f"{rows.size:,} predictions")
         host, where = host_backend(self._state.n_threads), (rows.flatten(), cols.flatten())
         try:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from fastgmc import methods
 from fastgmc.errors import DivergenceError, InputError
 from fastgmc.inputs.checks import is_sequence, one_of, read_seed, whole_number
+from fastgmc.inputs.observations import Observations
 from fastgmc.inputs.problem import Inputs, read_inputs
-from fastgmc.kernels.backends import choose_backends
+from fastgmc.kernels.backends import MAX_THREADS, choose_backends
+from fastgmc.methods import fitting
 from fastgmc.methods.holdout import assign_folds
 from fastgmc.methods.job import Job, root_mean_square
+from fastgmc.methods.names import read_method
 from fastgmc.methods.sgmc.solver import spectra_ahead
 from fastgmc.monitor import Monitor
 
@@ -103,7 +105,8 @@ def search(
     split : "entries", "blocks", "rows" or "cols"
         What a fold leaves out: random entries, runs like outages, or whole rows or columns.
     n_jobs : int, optional
-        How many fits joblib runs at once.
+        How many fits joblib runs at once. Under ``joblib.parallel_config(backend="dask")`` they
+        run on a cluster, each with all the entries.
     backend, dtype, n_threads, random_state, **options
         As for `fastgmc.complete`. `options` are those that describe the input: `shape`,
         `weights`, `missing_values`, `duplicates` and `value_range`.
@@ -120,19 +123,25 @@ def search(
     folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)
     _, host = choose_backends(backend, dtype, n_threads)
     inputs = read_inputs(observed, row_graph, col_graph, validation=split, **options)
-    inputs = replace(inputs, data=(data := inputs.data.collect()))
-    fold_of = assign_folds(data, split, folds, np.random.default_rng(seed))
+    assert isinstance(inputs.data, Observations)
+    fold_of = assign_folds(inputs.data, split, folds, np.random.default_rng(seed))
     with host.running():
         job = Job.of(inputs, host, host, seed, Monitor())
-        spectra = spectra_ahead(job, [methods.read_method(candidate) for candidate in candidates])
+        spectra = spectra_ahead(job, [read_method(candidate) for candidate in candidates])
     shared = inputs, fold_of, spectra, (backend, dtype, n_threads), seed
-    errors = Parallel(n_jobs)(
+    errors = Parallel(None if n_jobs is None else _job_count(n_jobs))(
         delayed(_fold_error)(candidate, fold, *shared)
         for candidate in candidates
         for fold in range(folds)
     )
     results = map(CrossValidation, candidates, np.reshape(errors, (-1, folds)))
     return SearchResult(tuple(sorted(results, key=lambda result: result.rmse)))
+
+
+def _job_count(n_jobs: Any) -> int:
+    if not (count := whole_number(n_jobs, "n_jobs", low=-MAX_THREADS)):
+        raise InputError("n_jobs must not be 0. Pass 1 for one fit at a time, or -1 for all cores.")
+    return count
 
 
 def _candidates(bases: list[Any], grid: Mapping[str, Sequence[Any]]) -> list[Any]:
@@ -144,7 +153,7 @@ def _candidates(bases: list[Any], grid: Mapping[str, Sequence[Any]]) -> list[Any
         )
     candidates = []
     for base in bases:
-        options = methods.read_method(base)
+        options = read_method(base)
         if unknown := set(grid) - {field.name for field in (fields(options) if options else ())}:
             raise InputError(
                 f"grid has {sorted(unknown)}, which method={base!r} has no option for."
@@ -174,8 +183,6 @@ def _fold_error(
     job = replace(Job.of(inputs, backend, host, seed, Monitor()), data=train, spectra=spectra)
     with host.running(), backend.running():
         try:
-            return root_mean_square(
-                job.errors(methods.fit(job, methods.read_method(method)).model, held)
-            )
+            return root_mean_square(job.errors(fitting.fit(job, read_method(method)).model, held))
         except DivergenceError:
             return float("inf")

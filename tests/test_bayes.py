@@ -132,6 +132,14 @@ def test_auto_takes_sgmc_where_it_wins(monkeypatch):
     assert isinstance(complete(hide(truth * truth, 0.5), *pair).method, SGMC)
 
 
+def test_auto_tries_the_smooth_start_on_very_sparse_data():
+    runs = {}
+    data = datasets.ratings((1500, 1500), 6000)
+    fit = data.complete(callback=lambda record: runs.update({record.run: record.validation_rmse}))
+    assert sum(error is not None for error in runs.values()) == 1
+    assert data.rmse(fit) < data.test[2].std()
+
+
 def test_ordinal_needs_a_discrete_scale():
     with pytest.raises(fastgmc.InputError, match="2 to 20 levels"):
         complete(hide(low_rank(), 0.5), method=Bayes(likelihood="ordinal"))

@@ -172,7 +172,8 @@ def test_idle_rows_cost_nothing_and_are_average_ones():
     np.testing.assert_allclose(dense[1], dense[::100].mean(axis=0))
 
 
-def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):
+@pytest.mark.usefixtures("small_samples")
+def test_what_cannot_fit_is_refused_at_once_with_the_amount(monkeypatch):
     fit = DATA.complete(method=QUICK)
     monkeypatch.setattr(resources, "TRIFLE", 0)
     monkeypatch.setattr(resources, "free_memory", lambda: 1.3e6)

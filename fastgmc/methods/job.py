@@ -48,7 +48,7 @@ class Job:
     warm: WarmStart | None = None
     spectra: dict[tuple[int, bool], np.ndarray] = field(default_factory=dict)
     """Eigenvectors computed ahead for many fits, by axis and by `standardize`."""
-    sample_of: int = 0
+    sample_of: EntrySet | None = None
     """If this is only a sample on which to choose options, the whole problem's entries."""
 
     @classmethod
@@ -63,7 +63,7 @@ class Job:
 
     @property
     def ends_after_search(self) -> bool:
-        return self.sample_of > 0 or self.monitor.stopped
+        return self.sample_of is not None or self.monitor.stopped
 
     @property
     def is_local(self) -> bool:

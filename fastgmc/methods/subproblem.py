@@ -87,9 +87,7 @@ def sample_of(job: Job) -> Subproblem | None:
         validation = np.flatnonzero(np.isin(numbers, validation))
         if not ENOUGH <= len(validation) < len(numbers):  # too little of the caller's mask is left
             return None
-    job = replace(
-        job, data=data.take(numbers), validation=validation, warm=None, sample_of=len(data)
-    )
+    job = replace(job, data=data.take(numbers), validation=validation, warm=None, sample_of=data)
     return Subproblem.of(job, kept)
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastgmc import methods
 from fastgmc.errors import InputError
 from fastgmc.inputs.observations import Observations
 from fastgmc.inputs.problem import Inputs
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.kernels.cpu import host_backend
+from fastgmc.methods.fitting import calibrate
 from fastgmc.methods.job import Fit, Job
 from fastgmc.monitor import Monitor
 from fastgmc.serving.folding import RowPrior, learn_prior
@@ -45,7 +45,7 @@ class State:
         backend, host = choose_backends("auto", self.dtype, self.n_threads)
         with host.running():
             job = Job.of(self.inputs, backend, host, self.seed, Monitor())
-            return replace(self, fit=methods.calibrate(job, self.fit))
+            return replace(self, fit=calibrate(job, self.fit))
 
     def with_priors(self) -> "State":
         """With all that fold-in needs, after which the values and graphs can be dropped."""

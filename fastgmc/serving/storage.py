@@ -19,11 +19,13 @@ from fastgmc.inputs.frames import Axes
 from fastgmc.inputs.labels import Labels, objects
 from fastgmc.inputs.observations import Observations
 from fastgmc.inputs.problem import Inputs
-from fastgmc.methods import GMC, SGMC, Bayes
+from fastgmc.methods.bayes.options import Bayes
+from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.job import Fit
 from fastgmc.methods.link import Censored, Ordinal
 from fastgmc.methods.model import Model, Spread
+from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.monitor import Record
 from fastgmc.serving.folding import RowPrior
 from fastgmc.serving.state import State

@@ -7,6 +7,7 @@ import numpy as np
 from fastgmc.errors import InputError
 from fastgmc.inputs.observations import Observations
 from fastgmc.methods.bayes.chain import HOLD, Chain
+from fastgmc.methods.bayes.cost import LARGE_WORK, PILOT_WORK, Cost
 from fastgmc.methods.bayes.likelihood import CensoredLikelihood, Likelihood, OrdinalLikelihood
 from fastgmc.methods.bayes.options import Bayes
 from fastgmc.methods.bayes.structure import Features, GraphPrior, deviation_scale, pattern_features
@@ -15,7 +16,6 @@ from fastgmc.methods.holdout import clearly_better, generous_fraction
 from fastgmc.methods.intervals import Calibration
 from fastgmc.methods.job import Fit, Job, Stream
 from fastgmc.methods.standard import graphs_in_use, mean_and_spread
-from fastgmc.resources import fits_in_memory
 
 RANKS = (15, 31, 63, 127)  # with the offsets, whole SIMD vectors
 DETECTABLE = 1.4  # spare components settle near 1; if even the weakest is above, there are more
@@ -25,10 +25,6 @@ ROUND = 10  # sweeps between checks of the burn-in
 # Where sweeps are dear, there are entries enough to judge by, and the time goes to sampling.
 SETTLED, PILOT_SAMPLES = {False: 1.05, True: 1.2}, {False: 20, True: 10}
 MIN_BURN_IN, MAX_BURN_IN = 30, 400
-WORK_BUDGET = 5e11  # multiply-adds in sweeps: about 8 s on two cores
-# The most for one sweep at a rank above 31: in a pilot, and on a large problem.
-PILOT_WORK, LARGE_WORK = 5e10, 2e11
-NODE_WORK = 40_000  # what a node costs at any rank, in its prior and its random numbers
 MIN_SAMPLES, MAX_SAMPLES = 50, 400
 
 
@@ -47,9 +43,11 @@ class BayesSolver:
             raise InputError('likelihood="ordinal" needs values on a scale of 2 to 20 levels.')
         self.job, self.options = job, options
         self.data = job.data if isinstance(job.data, Observations) else job.data.collect()
-        rank = self._settled(options).rank or 0
+        self.cost = Cost(self.data, job.graphs, self.backend.dtype.itemsize)
+        rank, whole = self._settled(options).rank or 0, job.sample_of or self.data
         self.backend.require_memory(
-            self._bytes(rank), f"Bayes at rank {rank} on {len(self.data):,} entries"
+            replace(self.cost, data=whole).bytes(rank),
+            f"Bayes at rank {rank} on {len(whole):,} entries",
         )
         self.mean, self.spread = mean_and_spread(job.data)
         graphs = graphs_in_use(job.graphs, use_graphs=True, standardize=True)
@@ -78,7 +76,7 @@ class BayesSolver:
         if options.likelihood is None:
             changes += [{"likelihood": name} for name in self._likelihoods()[1:]]
         for change in changes:
-            if job.monitor.stopped or self._work(chain.rank) * MIN_SAMPLES > WORK_BUDGET:
+            if job.monitor.stopped or self.cost.sweeps(chain.rank) < MIN_SAMPLES:
                 break
             method = replace(best.fit.method, **change)
             self._condition(chain, chain.data, method)
@@ -92,7 +90,9 @@ class BayesSolver:
         """Go on from a pilot that saw only a sample. All the entries may bear a higher rank."""
         method, free = sampled.method, self.options.rank is None
         if free:
-            cap = max(rank for rank in RANKS if rank == RANKS[0] or self._affords(rank, LARGE_WORK))
+            cap = max(
+                rank for rank in RANKS if rank == RANKS[0] or self.cost.allows(rank, LARGE_WORK)
+            )
             method = replace(method, rank=min(method.rank, cap))
         features = self._features(self.data)
         while True:
@@ -128,7 +128,7 @@ class BayesSolver:
     def _conclude(
         self, chain: Chain, method: Bayes, converged: bool, calibration: Calibration | None
     ) -> Fit:
-        affordable = int(np.clip(WORK_BUDGET / self._work(chain.rank), MIN_SAMPLES, MAX_SAMPLES))
+        affordable = int(np.clip(self.cost.sweeps(chain.rank), MIN_SAMPLES, MAX_SAMPLES))
         n_samples = method.n_samples or affordable
         method = replace(method, burn_in=chain.sweeps, n_samples=n_samples)
         summary = self._sample(chain, n_samples)
@@ -195,11 +195,11 @@ class BayesSolver:
         if sweeps is not None:
             self._sweeps(chain, sweeps)
             return True
-        limit = np.clip(WORK_BUDGET / self._work(chain.rank), MIN_BURN_IN, MAX_BURN_IN)
+        limit = np.clip(self.cost.sweeps(chain.rank), MIN_BURN_IN, MAX_BURN_IN)
         before, earliest = 0.0, 2 * ROUND if self.job.warm and not grow else MIN_BURN_IN
         while not self.job.monitor.stopped:
             precision = self._sweeps(chain, ROUND)
-            settled, before = precision < SETTLED[self._is_dear(chain)] * before, precision
+            settled, before = precision < SETTLED[self.cost.is_dear(chain.rank)] * before, precision
             if chain.sweeps < earliest:
                 continue
             ripe = settled or chain.sweeps >= earliest + 2 * ROUND
@@ -218,12 +218,7 @@ class BayesSolver:
             and chain.precision < EXACT
             and chain.signal_to_noise().min() > DETECTABLE
         )
-        return wider if useful and self._affords(wider, limit, chain.rank) else None
-
-    def _affords(self, rank: int, limit: float, current: int | None = None) -> bool:
-        held = 0 if current is None else self._bytes(current)
-        quick = rank <= RANKS[1] or self._work(rank) <= limit
-        return quick and fits_in_memory(self._bytes(rank) - held)
+        return wider if useful and self.cost.allows(wider, limit, chain.rank) else None
 
     def _sweeps(self, chain: Chain, count: int, summary: Summary | None = None) -> float:
         """Returns the mean noise precision. The cuts are fitted only while no samples are kept."""
@@ -246,25 +241,10 @@ class BayesSolver:
         return summary
 
     def _trial(self, chain: Chain, method: Bayes, held: Observations) -> Pilot:
-        model = self._sample(chain, PILOT_SAMPLES[self._is_dear(chain)]).model(
+        model = self._sample(chain, PILOT_SAMPLES[self.cost.is_dear(chain.rank)]).model(
             self.mean, self.spread
         )
         errors = self.job.errors(model, held)
         calibration = Calibration.from_errors(model, held, errors, self.job.host)
         fit = Fit(model, method, tuple(self.history), chain.sweeps, False, calibration)
         return Pilot(fit, errors)
-
-    def _is_dear(self, chain: Chain) -> bool:
-        return self._work(chain.rank) * MAX_SAMPLES > 1.5 * WORK_BUDGET
-
-    def _work(self, rank: int) -> float:
-        data, size = self.job.data, max(rank + 1, 8)
-        nodes = sum(data.shape)
-        return max(size**2 * (1.5 * len(data) + 3 * size * nodes), NODE_WORK * nodes)
-
-    def _bytes(self, rank: int) -> int:
-        """Roughly, what a chain and its summary hold."""
-        per_entry = (2 + 2 * self.data.has_weights) * self.backend.dtype.itemsize + 9
-        per_node = (11 * (rank + 1) + 150) * self.backend.dtype.itemsize + 24 * rank
-        edges = sum(graph.nnz for graph in self.job.graphs if graph is not None)
-        return per_entry * len(self.data) + per_node * sum(self.data.shape) + 40 * edges

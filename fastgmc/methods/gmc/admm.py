@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastgmc.errors import OVERFLOW, InputError
 from fastgmc.graphs.smoothing import conjugate_gradients
 from fastgmc.kernels.cpu import CpuBackend
 from fastgmc.kernels.cpu_sparse import ProductLaplacian
@@ -51,6 +52,7 @@ class Admm:
         self.observe(observed, weights)
 
     def observe(self, observed: sparse.coo_array, weights: np.ndarray) -> None:
+        self._check_weight(weights.max())
         self.mask, self.target = (self.backend.zeros(*observed.shape) for _ in range(2))
         self.mask[observed.coords], self.target[observed.coords] = weights, weights * observed.data
         self.target_norm = sqrt(weights @ observed.data**2)
@@ -62,6 +64,8 @@ class Admm:
         return twin
 
     def iterate(self, nuclear: float, dirichlet: tuple[float, float]) -> Iterator[Iterate]:
+        for weight, laplacian in zip(dirichlet, self.laplacians, strict=True):
+            self._check_weight(weight * float(laplacian.data.max(initial=0)))
         smooth = ProductLaplacian(
             self.backend, dirichlet[0] * self.laplacians[0], dirichlet[1] * self.laplacians[1]
         )
@@ -119,6 +123,10 @@ class Admm:
     def _smooth_part(self, smooth: ProductLaplacian, x: np.ndarray) -> float:
         pull = self.backend.combine(0.5, smooth(x, self.mask, 0), -1, self.target)
         return self.backend.dot(x, pull) + self.target_norm**2 / 2
+
+    def _check_weight(self, weight: float) -> None:
+        if not weight < float(np.finfo(self.backend.dtype).max) ** (1 / 3):
+            raise InputError(OVERFLOW.format(self.backend.dtype))
 
     def _norm(self, x: np.ndarray) -> float:
         return sqrt(self.backend.dot(x, x))

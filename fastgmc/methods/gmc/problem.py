@@ -7,7 +7,6 @@ from math import hypot, inf, sqrt
 import numpy as np
 from scipy import sparse
 
-from fastgmc.errors import OVERFLOW, InputError
 from fastgmc.graphs.smoothing import fill_unknown_nodes
 from fastgmc.graphs.spectral import laplacian_of
 from fastgmc.inputs.observations import EntrySet, Observations
@@ -60,7 +59,6 @@ class Problem:
             nuclear = choice["noise"] * choice["nuclear"] * self._ceiling(offsets)
         return replace(options, nuclear=nuclear, dirichlet=self._dirichlet(choice), offsets=offsets)
 
-    @np.errstate(over="ignore")
     def solve(
         self,
         method: GMC,
@@ -75,16 +73,6 @@ class Problem:
         unit = 1.0 if method.standardize else baseline.spread
         share = data.density if method.standardize else 1.0
         rows, cols = (share * weight for weight in method.dirichlet[self.order])
-        stiffness = max(
-            float(np.max(scaled, initial=0))
-            for scaled in (
-                rows * solver.laplacians[0].data,
-                cols * solver.laplacians[1].data,
-                solver.mask,
-            )
-        )
-        if not stiffness < float(np.finfo(self.backend.dtype).max) ** (1 / 3):
-            raise InputError(OVERFLOW.format(self.backend.dtype))
         iterates = solver.iterate((method.nuclear or 0) / unit, (rows, cols))
         history, error, converged = job.monitor.start_run(), inf, False
         factors = [np.zeros((size, 0)) for size in solver.y.shape]

@@ -101,14 +101,16 @@ class Problem:
         return Model(run.baseline.row_offsets, run.baseline.col_offsets, left, right)
 
     def _require_memory(self, levels: list[Level]) -> None:
-        (m, n), (p, q, _), backend = self.data.shape, levels[-1], self.job.backend
+        """Options are no use if the whole problem cannot take them, so a sample asks for that."""
+        data, backend = self.job.sample_of or self.data, self.job.backend
+        (m, n), (p, q, _) = data.shape, levels[-1]
         packed = q if len(levels) == 1 else p + q
         numbers = LIVE_COPIES * (m * p + p * q + n * q) + 3 * (m + n) * packed
-        if isinstance(self.data, LocalEntries) and not self._packed:
-            numbers += (2 + self.data.has_weights + 4 * (packed > 128)) * len(self.data)
+        if isinstance(data, LocalEntries) and (self.job.sample_of or not self._packed):
+            numbers += (2 + data.has_weights + 4 * (packed > 128)) * len(data)
         backend.require_memory(
             numbers * backend.dtype.itemsize,
-            f"SGMC at resolution {p:,} x {q:,} on {len(self.data):,} entries",
+            f"SGMC at resolution {p:,} x {q:,} on {len(data):,} entries",
         )
 
     def _baseline(self, options: SGMC) -> Baseline:

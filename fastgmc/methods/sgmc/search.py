@@ -45,7 +45,7 @@ class Search:
         self.problem, self.options = problem, options
         self.ladders = LADDERS if optional_zoomout else LADDERS | {"focus": LADDERS["focus"][:-1]}
         # On a sample, the search may cost as much as the run on all entries will.
-        self.budget = max(WORK_BUDGET, USUAL_RUN * problem.job.sample_of)
+        self.budget = max(WORK_BUDGET, USUAL_RUN * len(problem.job.sample_of or ()))
         self.presets = [
             preset | {"focus": None} if optional_zoomout else preset
             for preset in (RATINGS, SMOOTH, LOW_RANK)

@@ -46,19 +46,17 @@ class SgmcSolver:
         fit = _result(problem, Search(problem, self.options, self.optional_zoomout).run())
         if self.held is None:
             return fit
-        asked, free = self.options, self.options.needs_search and self.options.max_iter is None
-        if (
-            free
-            and fit.method.init == "zero"
-            and not job.warm
-            and job.learned_nothing(fit.model, train, self.held)
+        if self._may_choose_the_mean(fit.method) and job.learned_nothing(
+            fit.model, train, self.held
         ):
-            unmoved = replace(fit.method, max_iter=0, offsets=bool(asked.offsets))
-            fit = replace(
-                _result(problem, problem.run(unmoved)), history=fit.history, converged=fit.converged
-            )
+            unmoved = replace(fit.method, max_iter=0, offsets=bool(self.options.offsets))
+            fit = replace(fit, model=problem.model(problem.run(unmoved)), method=unmoved, n_iter=0)
         method = replace(fit.method, validation_fraction=self.fraction, refit=False)
         return self.job.calibrated(replace(fit, method=method), fit.model, train, self.held)
+
+    def _may_choose_the_mean(self, chosen: SGMC) -> bool:
+        free = self.options.needs_search and self.options.max_iter is None
+        return free and chosen.init == "zero" and not self.job.warm
 
     def errors(self, fit: Fit) -> np.ndarray:
         assert self.held

@@ -1,0 +1,47 @@
+"""What a chain costs in time and memory, reckoned from the problem's size and never timed."""
+
+from dataclasses import dataclass
+
+from fastgmc.graphs.adjacency import Graphs
+from fastgmc.inputs.observations import EntrySet
+from fastgmc.resources import fits_in_memory
+
+# In multiply-adds.
+BUDGET = 5e11  # for a chain: about 8 s on two cores
+PILOT_WORK, LARGE_WORK = 5e10, 2e11  # the most for a sweep in a pilot, and on a large problem
+NODE_WORK = 40_000  # what a node costs at any rank, in its prior and its random numbers
+
+BASIC_RANK = 31  # allowed however long it takes
+DEAR = 267  # sweeps to the budget
+
+
+@dataclass(frozen=True)
+class Cost:
+    data: EntrySet
+    graphs: Graphs
+    itemsize: int
+
+    def work(self, rank: int) -> float:
+        """Of one sweep."""
+        size, nodes = max(rank + 1, 8), sum(self.data.shape)
+        return max(size**2 * (1.5 * len(self.data) + 3 * size * nodes), NODE_WORK * nodes)
+
+    def sweeps(self, rank: int) -> float:
+        """How many the budget pays for."""
+        return BUDGET / self.work(rank)
+
+    def is_dear(self, rank: int) -> bool:
+        return self.sweeps(rank) < DEAR
+
+    def bytes(self, rank: int) -> int:
+        """Roughly, what a chain and its summary hold."""
+        per_entry = (2 + 2 * self.data.has_weights) * self.itemsize + 9
+        per_node = (11 * (rank + 1) + 150) * self.itemsize + 24 * rank
+        edges = sum(graph.nnz for graph in self.graphs if graph is not None)
+        return per_entry * len(self.data) + per_node * sum(self.data.shape) + 40 * edges
+
+    def allows(self, rank: int, limit: float, current: int | None = None) -> bool:
+        """Whether there is time and room for this rank, in place of the `current` one."""
+        held = 0 if current is None else self.bytes(current)
+        quick = rank <= BASIC_RANK or self.work(rank) <= limit
+        return quick and fits_in_memory(self.bytes(rank) - held)
