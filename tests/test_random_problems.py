@@ -17,6 +17,7 @@ import fastgmc
 from fastgmc import Bayes, InputError, complete, graphs
 
 SEEDS = range(int(os.environ.get("FASTGMC_PROBLEMS", 200)))
+EXACT_ON_HELD_OUT = 8719  # a rare kind: all zeros but one, and no error to scale anything by
 
 METHODS = [
     Bayes(n_samples=5, burn_in=12, validation_fraction=0),
@@ -89,7 +90,7 @@ def complete_in_any_form(rng, observed, **arguments):
         return complete(pick(rng, FORMS)(observed) if finite else observed, **arguments)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, EXACT_ON_HELD_OUT}))
 def test_valid_problems_give_finite_answers(seed, tmp_path):
     rng = np.random.default_rng(seed)
     values, arguments = valid_problem(rng)

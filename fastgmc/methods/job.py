@@ -104,7 +104,7 @@ class Job:
     def calibrated(self, fit: "Fit", trial: Model, train: EntrySet, held: Observations) -> "Fit":
         """Give a fit with no posterior its intervals, from a like model that never saw `held`."""
         errors = self.errors(trial, held)
-        rmse = max(root_mean_square(errors), 1e-9 * root_mean_square(held.values))
+        rmse = max(root_mean_square(errors), 1e-9 * max(map(abs, self.data.extremes)))
         calibration = Calibration.from_errors(
             with_spread(trial, train, rmse), held, errors, self.host
         )
