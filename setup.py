@@ -22,6 +22,7 @@ SANITIZE = ["-O1", "-g", "-fsanitize=address"] * CHECKED
 DIRECTIVES = {
     "boundscheck": CHECKED,
     "initializedcheck": CHECKED,
+    "show_performance_hints": False,
     "wraparound": False,
     "cdivision": True,
     "auto_pickle": False,

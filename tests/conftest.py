@@ -15,7 +15,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("no_padding"):  # the padding that aligns an array would hide overruns
-        CpuBackend.empty = lambda self, *shape: np.empty(shape, self.dtype)
+        aligned = CpuBackend.empty
+        CpuBackend.empty = lambda self, *shape: (
+            np.empty(shape, self.dtype) if self.name == "cython" else aligned(self, *shape)
+        )
 
 
 def pytest_generate_tests(metafunc):

@@ -166,8 +166,9 @@ def test_the_driver_never_gathers_the_entries(client, monkeypatch):
     assert len(pickle.dumps(fit)) < 0.06 * entries
 
 
-def test_a_worker_with_other_vectors_gives_the_same(client, monkeypatch):
+def test_a_worker_with_other_vectors_gives_the_same(cpu_backend, client, monkeypatch):
     options = EXACTLY | {"method": replace(BRIEF, resolution=9, zoomout=(2, 3), max_iter=3)}
+    options["backend"] = cpu_backend
     monkeypatch.setenv("FASTGMC_INSTRUCTIONS", "baseline")  # here, but not on the workers
     assert_same(
         complete(chunked(OBSERVED), client=client, **options), complete(OBSERVED, **options)

@@ -109,7 +109,7 @@ def test_the_callback_stops_the_search():
 
 def test_a_problem_too_large_is_refused_with_the_amount_and_a_way_out():
     with pytest.raises(fastgmc.TooLargeError, match=r'GiB.*method="auto"'):
-        complete(([0, 1], [0, 1], [1.0, 2.0]), shape=(10**6, 10**6), method="gmc")
+        complete((np.arange(10**6),) * 3, method="gmc")
 
 
 def test_graphs_only_needs_a_graph():

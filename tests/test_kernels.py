@@ -188,7 +188,7 @@ def test_wrong_arguments_are_refused():
         (lambda: masked_residual(entries, b, a), r"left must have shape \(4, k\)"),
         (lambda: masked_residual(entries, a, b[:, :1]), r"right must have shape \(3, 2\)"),
         (lambda: masked_residual(entries, a[:, :0], b[:, :0]), "left must have shape"),
-        (lambda: masked_residual(a, a, b), "must be a fastgmc.kernels.Entries"),
+        (lambda: masked_residual(a, a, b), "must be of type Entries"),
         (lambda: zoomout_gradient(entries, a, c, b, [(3, 2, 1)]), "larger than c"),
         (lambda: zoomout_gradient(entries, a, c, b, [(2, 1, 1), (1, 2, 1)]), "nested"),
         (lambda: zoomout_gradient(entries, a, c, b, []), "at least one level"),

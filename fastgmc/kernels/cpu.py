@@ -96,6 +96,8 @@ class CpuBackend:
     def sampled_product(
         self, rows: np.ndarray, cols: np.ndarray, left: np.ndarray, right: np.ndarray
     ) -> np.ndarray:
+        if not left.shape[1]:
+            return np.zeros(len(rows), self.dtype)
         out = np.empty(len(rows), self.dtype)
         left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
         self.team.map(

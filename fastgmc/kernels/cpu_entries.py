@@ -40,6 +40,7 @@ class CpuEntries:
             left, right = right, left
         width = left.shape[1]
         left, right = self._whole_vectors(left), self._whole_vectors(right)
+        weights = None if weights is None else self._whole_vectors(weights)
         if weights is None and left[0].nbytes > WIDE_BYTES:
             loss, *grads = self._in_two_passes(left, right)
         else:
@@ -115,7 +116,7 @@ class CpuEntries:
         return arrays
 
     def _whole_vectors(self, factor: np.ndarray) -> np.ndarray:
-        """The factor, aligned and padded with zero columns to a whole number of vectors."""
+        """Aligned, as Numba's loads require, and padded with zeros to a whole number of vectors."""
         backend, width = self.backend, factor.shape[1]
         padding = -width % backend.lanes
         aligned = not backend.compiled.bytes_to_alignment(factor)
