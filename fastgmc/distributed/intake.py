@@ -73,7 +73,7 @@ class DaskReader:
         if self.axes.library:
             # In one graph, as columns that are computed apart may come in different orders.
             frame = self.parts[0].map_partitions(
-                _side_by_side, *self.parts[1:], enforce_metadata=False
+                _side_by_side, *self.parts[1:], meta={0: object}, enforce_metadata=False
             )
             labels = delayed(self.axes.labels, traverse=False)
             tasks = [delayed(_read_frame)(labels, shape, markers, x) for x in frame.to_delayed()]
