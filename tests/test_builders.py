@@ -144,7 +144,7 @@ def test_grid(shape):
         (lambda: graphs.knn([[116, 39], [117, 40]], metric="haversine"), "latitude"),
         (lambda: graphs.knn(-np.ones((3, 3)), metric="precomputed"), "from_similarity"),
         (lambda: graphs.from_similarity(np.ones((2, 3))), "square"),
-        (lambda: graphs.path(np.array(["2020", "NaT"], "datetime64")), "missing"),
+        (lambda: graphs.path(np.array(["2020", "NaT"], "datetime64[D]")), "missing"),
         (lambda: graphs.path(["01/02/2020", "02/02/2020"]), "ISO dates"),
         (lambda: graphs.grid(3, 0), "at least 1"),
     ],
