@@ -132,12 +132,7 @@ def test_the_whole_sweep_leaves_the_prior_invariant(band_limit, rng, monkeypatch
         lambda rng: graphs.path(900),
         lambda rng: neighbours(rng.random((900, 3))),
         lambda rng: sparse.block_diag(
-            [
-                *map(
-                    sparse.coo_array,
-                    [np.ones((3, 3))] * 100 + [np.ones((20, 20)), np.zeros((90, 90))],
-                )
-            ]
+            [np.ones((3, 3))] * 100 + [np.ones((20, 20)), sparse.coo_array((90, 90))]
         ),
     ],
 )
