@@ -47,10 +47,7 @@ class DaskReader:
         self.cluster, self.n_threads = Cluster(client), n_threads
         self.observed, self.listed = None, is_triplets(observed)
         self.weighted, self.axes = weights is not None, Axes()
-        self.parts = [
-            *(observed if self.listed else [observed]),
-            *[weights] * self.weighted,
-        ]
+        self.parts = list(observed if self.listed else [observed]) + [weights] * self.weighted
         _check_forms(self.parts, self.listed)
         if not _is_array(self.parts[0]):
             distinct = self._computed([x.drop_duplicates(split_out=1) for x in observed[:2]])

@@ -50,11 +50,9 @@ class Parts(EntrySet):
         return self.reduce(len)
 
     def counts(self, axis: int) -> np.ndarray:
-        return (
-            super().counts(axis)
-            if self.same_places_as is None
-            else self.same_places_as.counts(axis)
-        )
+        if self.same_places_as is None:
+            return super().counts(axis)
+        return self.same_places_as.counts(axis)
 
     def reduce(self, function: Callable[[Observations], Any], merge: Any = operator.add) -> Any:
         futures = self._submit(lambda entries: entries.reduce(function, merge))
@@ -98,25 +96,20 @@ class PackedParts:
     """`PackedEntries` whose shards stay on the workers."""
 
     def __init__(self, parts: Parts, backend: CpuBackend, futures: list[Any]) -> None:
-        self.cluster, self.rows, self.backend, self.futures = (
-            parts.cluster,
-            parts.rows,
-            backend,
-            futures,
-        )
-        self.shards = parts.futures  # kept, so that a lost layout is rebuilt without a shuffle
+        # Holding `parts` keeps the shards, so that a lost layout is rebuilt without a shuffle.
+        self.parts, self.backend, self.futures = parts, backend, futures
 
     def gradients(
         self, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        backend = self.backend
+        backend, cluster, ranges = self.backend, self.parts.cluster, self.parts.rows
         calls = [
             (future, left[slice(*rows)], right, weights)
-            for future, rows in zip(self.futures, self.rows, strict=True)
+            for future, rows in zip(self.futures, ranges, strict=True)
         ]
-        results = self.cluster.results(self.cluster.submit(_gradients, calls))
+        results = cluster.results(cluster.submit(_gradients, calls))
         loss, grad_left, grad_right = 0.0, backend.empty(*left.shape), backend.zeros(*right.shape)
-        for rows, (share, own, shared) in zip(self.rows, results, strict=True):
+        for rows, (share, own, shared) in zip(ranges, results, strict=True):
             loss += share
             grad_left[slice(*rows)] = own
             grad_right += shared

@@ -1,8 +1,7 @@
 """The lowest eigenpairs of a connected graph's Laplacian.
 
-Large graphs use LOBPCG (Knyazev, 2001) with a multigrid preconditioner, in the form of Duersch
-et al. (2018) that keeps its basis orthonormal. Unlike Lanczos, a block method cannot miss the
-repeated eigenvalues that grids, cycles and tied neighbours bring.
+Large graphs use LOBPCG with an orthonormal basis and a multigrid preconditioner. Unlike Lanczos,
+a block method cannot miss the repeated eigenvalues that grids, cycles and tied neighbours bring.
 """
 
 from math import log10
@@ -20,7 +19,7 @@ DENSE_NODES = 400
 FALLBACK_NODES = 6000  # up to here LAPACK takes over when iteration would cost more
 MAX_STEPS = 500
 COARSE_TOL, COARSE_STEPS = 0.05, 10
-MAX_CANCELLATION = 30
+MAX_CANCELLATION = 30  # by which a projection may magnify rounding before it is repeated
 PATIENCE = 30  # steps without a smaller residual
 ROUNDING = 30  # a residual this many times the rounding of a product is as small as it gets
 
@@ -125,9 +124,8 @@ class _Lobpcg:
         backend, block = self.backend, self.block
         self._centre(block)
         for _ in range(2):
-            block = backend.matmul(
-                block, self._cast(self._orthonormaliser(self._inner(block, block)))
-            )
+            whiten = self._orthonormaliser(self._inner(block, block))
+            block = backend.matmul(block, self._cast(whiten))
         self.values, rotation = linalg.eigh(self._inner(block, self.multiply(block)))
         self.block, self.energy = backend.matmul(block, self._cast(rotation)), np.diag(self.values)
 
@@ -149,11 +147,9 @@ class _Lobpcg:
 
         n_known = width + self.moves.shape[1]
         mix = self._cast(np.vstack([mix[:n_known], whiten @ mix[n_known:]]))
-        moves = (
-            self.moves
-            if self.moves.shape[1] == turns.shape[1]
-            else backend.empty(len(fresh), turns.shape[1])
-        )
+        moves = self.moves
+        if moves.shape[1] != turns.shape[1]:
+            moves = backend.empty(len(fresh), turns.shape[1])
 
         def update(rows: slice) -> None:
             mixed = np.hstack([self.block[rows], self.moves[rows], fresh[rows]]) @ mix

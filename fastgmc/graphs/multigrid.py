@@ -1,6 +1,6 @@
 """A rough inverse of a connected graph's Laplacian, for many vectors at once.
 
-This is multigrid by smoothed aggregation (Vanek, Mandel and Brezina, 1996).
+This is multigrid by smoothed aggregation.
 """
 
 from typing import NamedTuple

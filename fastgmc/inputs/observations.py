@@ -73,10 +73,15 @@ class EntrySet(ABC):
         )
         return -float(negated), float(high)
 
+    @property
+    def magnitude(self) -> float:
+        """The largest absolute value."""
+        return max(map(abs, self.extremes))
+
     @cached_property
     def mean(self) -> float:
         """Weighted, and safe from overflow."""
-        unit = max(map(abs, self.extremes)) or 1.0
+        unit = self.magnitude or 1.0
         return unit * self.average(lambda piece: piece.values / unit)
 
     def count_of(self, *values: float) -> np.ndarray:
@@ -119,9 +124,8 @@ class EntrySet(ABC):
 
     def average(self, function: PerEntry) -> float:
         """The weighted mean of a number that `function` gives for each entry."""
-        return self.relative().reduce(lambda p: float(p.times_weights(function(p)).sum())) / len(
-            self
-        )
+        total = self.relative().reduce(lambda piece: piece.times_weights(function(piece)).sum())
+        return float(total) / len(self)
 
     def where(self, condition: PerEntry) -> np.ndarray:
         """The numbers of the entries that meet a condition."""
@@ -208,9 +212,8 @@ class Observations(LocalEntries):
 
     def __sizeof__(self) -> int:
         """Dask places work by it."""
-        return sum(
-            getattr(x, "nbytes", 0) for x in (self.rows, self.cols, self.values, self.weights)
-        )
+        arrays = self.rows, self.cols, self.values, self.weights
+        return sum(array.nbytes for array in arrays if array is not None)
 
     def pieces(self) -> Iterator["Observations"]:
         # No smaller than the sides, as a pass may make an array of their length for each piece.

@@ -86,9 +86,9 @@ class Job:
             if count := round(min(0.3 * len(fresh), fraction * len(self.data), PLENTY)):
                 validation = np.sort(rng.choice(fresh, count, replace=False, shuffle=False))
         held = hold_out(self.data, self.graphs, validation, fraction, rng)
-        return (
-            (self.data, None) if held is None else (self.data.without(held), self.data.take(held))
-        )
+        if held is None:
+            return self.data, None
+        return self.data.without(held), self.data.take(held)
 
     def errors(self, model: Model, held: Observations) -> np.ndarray:
         """Scaled by the root of each entry's weight."""
@@ -104,7 +104,7 @@ class Job:
     def calibrated(self, fit: "Fit", trial: Model, train: EntrySet, held: Observations) -> "Fit":
         """Give a fit with no posterior its intervals, from a like model that never saw `held`."""
         errors = self.errors(trial, held)
-        rmse = max(root_mean_square(errors), 1e-9 * max(map(abs, self.data.extremes)))
+        rmse = max(root_mean_square(errors), 1e-9 * self.data.magnitude)
         calibration = Calibration.from_errors(
             with_spread(trial, train, rmse), held, errors, self.host
         )

@@ -46,9 +46,8 @@ def fit_offsets(
             other = sides[1 - axis]
             rest = level + other.offsets
             # A pass over the entries is spared once the other side has all but settled.
-            if axis not in last or other.counts @ (
-                rest - last[axis][0]
-            ) ** 2 > SETTLED * noise * len(data):
+            moved = other.counts @ (rest - last[axis][0]) ** 2 if axis in last else np.inf
+            if moved > SETTLED * noise * len(data):
                 last[axis] = rest, sums[axis] - summed(data, axis, rest)
             rest, targets = last[axis]
             side.fit(targets)

@@ -44,7 +44,7 @@ def graphs_in_use(graphs: Graphs, use_graphs: bool, standardize: bool) -> Graphs
 
 def mean_and_spread(data: EntrySet) -> tuple[float, float]:
     """Weighted, and safe from overflow. The spread is never 0, even of constant values."""
-    if not (unit := max(map(abs, data.extremes))):
+    if not (unit := data.magnitude):
         return 0.0, 1e-110
     mean = data.mean / unit
     spread = sqrt(data.average(lambda piece: (piece.values / unit - mean) ** 2))

@@ -1,6 +1,7 @@
 """Parts of a problem: a sample on which to choose options, or the nodes that take part at all."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -50,9 +51,8 @@ class Subproblem:
     def best_after_stop(self, job: Job, sampled: Fit, whole: Fit | None = None) -> Fit:
         """A run on the whole problem that has hardly begun is worse than the fit to the sample."""
         lifted, entries = self.lifted(replace(sampled, converged=False)), job.data.glimpse()
-        if whole and not clearly_better(
-            job.errors(lifted.model, entries), job.errors(whole.model, entries)
-        ):
+        errors = partial(job.errors, held=entries)
+        if whole and not clearly_better(errors(lifted.model), errors(whole.model)):
             return whole
         warn(
             f"The callback stopped the fit so early that the result rests on a sample of "
@@ -102,11 +102,8 @@ def _in_patches(graph: sparse.csr_array | None, size: int, rng: np.random.Genera
     distance = dijkstra(steps, indices=shuffled[:PATCHES], min_only=True)
     # Each component with a patch grows at a pace that suits its size. Others come whole, at random.
     component, sizes = components_by_size(graph)
-    place = (
-        np.argsort(np.lexsort((shuffled, distance, component)))
-        - (sizes.cumsum() - sizes)[component]
-    )
+    order = np.lexsort((shuffled, distance, component))
+    place = np.argsort(order) - (sizes.cumsum() - sizes)[component]
     luck = rng.random(len(sizes))[component]
-    return np.argsort(
-        np.where(distance < np.inf, (place + luck) / sizes[component], luck), kind="stable"
-    )
+    turn = np.where(distance < np.inf, (place + luck) / sizes[component], luck)
+    return np.argsort(turn, kind="stable")

@@ -150,7 +150,7 @@ class Problem:
 
     def _baseline(self, data: EntrySet, offsets: bool) -> Baseline:
         if not self.options.standardize:
-            return no_baseline(data, hypot(*mean_and_spread(data)) if any(data.extremes) else 1.0)
+            return no_baseline(data, hypot(*mean_and_spread(data)) if data.magnitude else 1.0)
         if (len(data), offsets) not in self._baselines:
             self._baselines[len(data), offsets] = fit_baseline(self.job, data, self.graphs, offsets)
         return self._baselines[len(data), offsets]

@@ -19,6 +19,12 @@ from fastgmc.methods.standard import graphs_in_use
 
 class SgmcSolver:
     def __init__(self, job: Job, options: SGMC, optional_zoomout: bool = False) -> None:
+        if options.validation_fraction and job.warm and job.warm.fresh is None:
+            warn(
+                "warm_start was fitted on a cluster, and may have seen the entries held out now, "
+                "so this fit starts afresh. With validation_fraction=0 it carries on instead."
+            )
+            job = replace(job, warm=None)
         self.job, self.options, self.optional_zoomout = job, options, optional_zoomout
         graphs = graphs_in_use(job.graphs, options.use_graphs, options.standardize)
         rows, cols = (Geometry(job, graphs[axis], axis, options.standardize) for axis in (0, 1))
@@ -36,12 +42,6 @@ class SgmcSolver:
         """The best fit without the held-out entries."""
         job = self.job
         train, self.held = job.split(self.fraction)
-        if self.held and job.warm and job.warm.fresh is None:
-            warn(
-                "warm_start was fitted on a cluster, and may have seen the entries held out now, "
-                "so this fit starts afresh. With validation_fraction=0 it carries on instead."
-            )
-            job = self.job = replace(job, warm=None)
         problem = Problem(job, self.geometry, train, self.held)
         fit = _result(problem, Search(problem, self.options, self.optional_zoomout).run())
         if self.held is None:
