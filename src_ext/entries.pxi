@@ -34,3 +34,12 @@ def claim_places(
             cursor = &cursors[across[entry] // tile_width, lines[entry]]
             places[entry] = cursor[0]
             cursor[0] += 1
+
+
+def deal_out(const int32_t[::1] lines, const real[::1] values, int64_t[::1] cursors, real[::1] out):
+    """Write each value at the next place of its line."""
+    cdef Py_ssize_t entry
+    with nogil:
+        for entry in range(lines.shape[0]):
+            out[cursors[lines[entry]]] = values[entry]
+            cursors[lines[entry]] += 1

@@ -139,13 +139,9 @@ cdef class RowSampler:
     cdef public const real[::1] edge_weights
     cdef public real[::1] values
     cdef public const real[::1] confidence  # of each entry; empty if they are all alike
-    # Each value lies within bounds[levels[entry]]. It is copied to the other side's values,
-    # `twin`, where it is number places[entry] in its column.
+    # Each value lies within bounds[levels[entry]].
     cdef public const uint8_t[::1] levels
     cdef public const real[:, ::1] bounds
-    cdef public const int32_t[::1] places
-    cdef public const int64_t[::1] twin_starts
-    cdef public real[::1] twin
     cdef public uint64_t seed
     # The other side. `columns` has, for each, the root of its weight and its offset, and
     # `design` that root times (1, its factors).
@@ -206,8 +202,6 @@ cdef inline double read_entries(
             confidence = &s.confidence[begin]
         for k in range(count):
             residuals[k] = LANE(dot(depth, own, <const vec*>(design + cols[k] * width)), 0)
-            if s.levels.shape[0]:
-                prefetch(&s.twin[s.twin_starts[cols[k]] + s.places[begin + k]])
         if s.levels.shape[0]:
             for k in range(count):
                 level = s.levels[begin + k]
@@ -218,7 +212,6 @@ cdef inline double read_entries(
                         variance * inverse * inverse / (confidence[k] if confidence else 1),
                         s.bounds[level, 0], s.bounds[level, 1], random_bits(s.seed, begin + k),
                     )
-                    s.twin[s.twin_starts[cols[k]] + s.places[begin + k]] = values[k]
         part = 0
         for k in range(count):
             root = columns[2 * cols[k]]

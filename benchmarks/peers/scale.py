@@ -28,12 +28,8 @@ from fastgmc import SGMC, Bayes, complete, datasets, graphs
 from fastgmc.methods.sgmc import start as sgmc_start
 
 SIZES = {"10M": ((48_000, 1_777), 10**7), "100M": ((480_000, 17_770), 10**8)}
-# At width 32. Bayes has the likelihood that takes most memory, and a short chain.
-METHODS = {
-    '"sgmc-z"': SGMC(zoomout="auto", resolution=32),
-    '"bayes"': Bayes(rank=31, n_samples=10, burn_in=10, likelihood="ordinal", noise_scales=True),
-    "default": "auto",
-}
+# At width 32, which the default chooses here by itself.
+METHODS = {'"sgmc-z"': SGMC(zoomout="auto", resolution=32), 'the default, which is "bayes"': "auto"}
 TOLERANCE = 0.01
 GIVE_UP = 4  # a baseline is stopped once it has taken this many times as long as fastgmc
 
@@ -44,7 +40,7 @@ class Fit(NamedTuple):
     peak: float
     """Bytes beyond what the process held before the call, the factors included."""
     rmse: float
-    width: int
+    method: SGMC | Bayes
 
 
 def scale() -> Iterator[Row]:
@@ -54,10 +50,12 @@ def scale() -> Iterator[Row]:
             _in_new_process(_generate, path, *SIZES[name])
         for label, method in METHODS.items():
             large = _in_new_process(_fit, paths["100M"], method)
-            # Steps compare at one width, whichever the default would take on less data.
-            alike = Bayes(rank=large.width - 1) if method == "auto" else method
+            alike = method
+            if method == "auto":  # with the same choices, whichever it would make on less data
+                alike = replace(large.method, burn_in=10, n_samples=20)
             small = _in_new_process(_fit, paths["10M"], alike)
-            note = f"{large.seconds:.0f} s in all; width {large.width}; RMSE {large.rmse:.4f}"
+            print(large.method, file=sys.stderr)
+            note = f"{large.seconds:.0f} s in all; RMSE {large.rmse:.4f}"
             yield Row(f"Peak memory, 100M entries, {label}", large.peak / 1e8, 40, 1, "B", note)
             for what, ours, tenth, limit, unit in (
                 ("A step", large.step, small.step, 13, "s"),
@@ -91,9 +89,8 @@ def _fit(path: Path, method: object) -> Fit:
     )
     seconds = time.perf_counter() - start
     done.set()
-    width = fit.method.rank + 1 if isinstance(fit.method, Bayes) else fit.method.resolution[0]
     step = float(np.median(np.diff(stamps[max(stamps)])))
-    return Fit(seconds, step, peak - before, data.rmse(fit), width)
+    return Fit(seconds, step, peak - before, data.rmse(fit), fit.method)
 
 
 def _in_new_process(work: Callable, *arguments: object):

@@ -52,16 +52,24 @@ class Chain:
         by_row, by_col = (Layout(self.backend.compiled, entries, axis) for axis in (0, 1))
         self.rows.observe(*by_row.arrange(self.backend.dtype, across=data.cols))
         self.cols.observe(*by_col.arrange(self.backend.dtype))
-        sampler = self.rows.sampler
-        sampler.levels = likelihood.codes
-        if len(likelihood.codes):
-            in_column = np.empty(len(data), np.int32)
-            for piece, places in by_col.places():
-                in_column[piece.first : piece.first + len(piece)] = (
-                    places - by_col.starts[piece.cols]
-                )
-            sampler.places, sampler.twin_starts = in_column, by_col.starts
-            sampler.twin = self.cols.entries.values
+        self.rows.sampler.levels = likelihood.codes
+        # Threads copy latent values to the columns' side a share each, from these places on.
+        self._shares, cursors = [], by_col.starts[:-1]
+        for share in self.backend.split(len(data), len(data)) if len(likelihood.codes) else ():
+            self._shares.append((share, cursors))
+            cursors = cursors.copy()
+            np.add.at(cursors, data.cols[share], 1)
+
+    def _pass_on_latent_values(self) -> None:
+        by_row, by_col, deal_out = (
+            self.rows.entries,
+            self.cols.entries,
+            self.backend.compiled.deal_out,
+        )
+        self.backend.team.map(
+            lambda x: deal_out(by_row.cols[x[0]], by_row.values[x[0]], x[1].copy(), by_col.values),
+            self._shares,
+        )
 
     def sweep(self) -> None:
         rng, self.sweeps = self.rng, self.sweeps + 1
@@ -75,6 +83,8 @@ class Chain:
         self.rows.sampler.bounds = self.likelihood.bounds().astype(self.backend.dtype)
         for side, other in ((self.rows, self.cols), (self.cols, self.rows)):
             side.draw_factors(other, self.precision, focus, partial(other.draw_prior, adapt))
+            if side is self.rows:
+                self._pass_on_latent_values()
             if adapt:
                 side.move_focus(self.precision)
             if self.scaled_noise:

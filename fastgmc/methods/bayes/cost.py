@@ -35,7 +35,7 @@ class Cost:
 
     def bytes(self, rank: int) -> int:
         """Roughly, what a chain and its summary hold."""
-        per_entry = (2 + 2 * self.data.has_weights) * self.itemsize + 9
+        per_entry = (2 + 2 * self.data.has_weights) * self.itemsize + 5
         per_node = (11 * (rank + 1) + 150) * self.itemsize + 24 * rank
         edges = sum(graph.nnz for graph in self.graphs if graph is not None)
         return per_entry * len(self.data) + per_node * sum(self.data.shape) + 40 * edges

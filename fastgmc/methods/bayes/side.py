@@ -125,7 +125,9 @@ class Side:
         self.weights.draw_coefficients(self.features, self.factors, self.rng)
         self.weights.means(self.features, out=self.means)
         if adapt:
-            self.weights.draw_precisions(self.features, self.factors - self.means, self.rng)
+            spare = self.noise if self.noise.shape == self.means.shape else None  # redrawn next
+            residuals = np.subtract(self.factors, self.means, out=spare)
+            self.weights.draw_precisions(self.features, residuals, self.rng)
         self._prepare_draw()
 
     def _prepare_draw(self) -> None:
