@@ -1,8 +1,8 @@
 """Print the speed ratios as a Markdown table. Name some groups to run only those."""
 
+import multiprocessing
 import os
 import sys
-from importlib import import_module
 
 GROUPS = {
     "kernel": "sgmc",
@@ -29,15 +29,21 @@ def main(names: list[str]) -> None:
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     import fastgmc
-    from benchmarks.peers.report import HEADER
+    from benchmarks.peers.report import HEADER, run_group
 
     if unknown := set(names) - set(GROUPS):
         raise SystemExit(f"Unknown groups {sorted(unknown)}. Choose from {list(GROUPS)}.")
     fastgmc.show_config()
-    print(f"\n{HEADER}")
+    print(f"\n{HEADER}", flush=True)
     for name in names or [name for name in GROUPS if name != "gpu"]:
-        for row in getattr(import_module(f"benchmarks.peers.{GROUPS[name]}"), name)():
-            print(row, flush=True)
+        # A process each, as some peers leave thread limits behind that would slow later baselines.
+        process = multiprocessing.get_context("spawn").Process(
+            target=run_group, args=(GROUPS[name], name)
+        )
+        process.start()
+        process.join()
+        if process.exitcode:
+            raise SystemExit(f"The group {name} failed.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""One line of the comparison."""
+"""The lines of the comparison."""
 
+from importlib import import_module
 from typing import NamedTuple
 
 
@@ -27,3 +28,8 @@ class Row(NamedTuple):
 
 
 HEADER = "| Work | fastgmc | Baseline | Ratio | Target | Note |\n|" + " --- |" * 6
+
+
+def run_group(module: str, name: str) -> None:
+    for row in getattr(import_module(f"benchmarks.peers.{module}"), name)():
+        print(row, flush=True)
