@@ -36,7 +36,7 @@ def main(names: list[str]) -> None:
     fastgmc.show_config()
     print(f"\n{HEADER}", flush=True)
     for name in names or [name for name in GROUPS if name != "gpu"]:
-        # A process each, as some peers leave thread limits behind that would slow later baselines.
+        # A process each, so that nothing a peer leaves behind can slow a later baseline.
         process = multiprocessing.get_context("spawn").Process(
             target=run_group, args=(GROUPS[name], name)
         )
