@@ -45,17 +45,22 @@ class Coupling:
             counts[counts > 0],
         )
         agreement, size = (np.einsum("ij,ij->i", x @ metric, guesses) for x in (signal, guesses))
-        pulls = 1 - 1 / (1 + np.outer(STRENGTHS, counts))
+        pulls = _pulls(STRENGTHS[:, None], counts)
         gains = 2 * pulls @ agreement - pulls**2 @ size
         return cls(float(STRENGTHS[gains.argmax()]))
 
     def pulls(self, edges: sparse.csr_array) -> np.ndarray:
         """The share of their neighbours' average that nodes with these edges take on."""
-        return 1 - 1 / (1 + self.strength * neighbourhoods(edges)[1])
+        return _pulls(self.strength, neighbourhoods(edges)[1])
 
     def means(self, edges: sparse.csr_array, around: np.ndarray) -> np.ndarray:
         """Shape (n, d), for nodes with `edges` (n, k) to others whose signal is `around` (k, d)."""
-        return self.pulls(edges)[:, None] * (neighbourhoods(edges)[0] @ around)
+        averages, counts = neighbourhoods(edges)
+        return _pulls(self.strength, counts)[:, None] * (averages @ around)
+
+
+def _pulls(strength: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return 1 - 1 / (1 + strength * counts)
 
 
 def neighbourhoods(edges: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:

@@ -1,1 +1,1 @@
-"""The completion methods, and what they share. Start with fitting.py."""
+"""The completion methods, and what they share. Start with solver.py."""

@@ -46,9 +46,7 @@ def top_columns(
             screening, width = sign * predictor.block(serial, rows[part], candidates), k
         else:
             screening, width = (sign * left[part]) @ right, k + spare + len(corrected)
-            screening[:, corrected] = (
-                np.inf
-            )  # their latent scores say too little, so all are listed
+            screening[:, corrected] = np.inf  # their latent scores say too little, so list all
         shortlist = np.empty((len(screening), min(width, len(candidates))), np.int32)
         kernels = serial.at_precision(screening.dtype).compiled
         kernels.largest_in_rows(screening, starts[first:], places, shortlist)

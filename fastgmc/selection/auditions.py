@@ -51,7 +51,7 @@ def with_rival(
         weights = best_weights(part, trials.score.metric, job.rng(Stream.BLEND))
         pair.estimates[0, pair.kinds == kind] = weights @ part.estimates
         pair.roughness[pair.kinds == kind] *= weights[0] ** 2
-    if not _helps(trials, pair):
+    if not _helps(trials, pair, is_plain=False):
         return entrants
 
     losses = split.losses_of(quick.model)
@@ -76,16 +76,22 @@ def earns_a_place(remedy: Remedy, trials: Trials, held: HeldOut, lead: Fit) -> b
     shown, estimates = preview
     pair = trials.ledger(held, lead, [lead.model], 1.0)[shown]
     pair.estimates[1] = trials.score.scaled(estimates.clip(*trials.job.value_range))
-    return _helps(trials, pair)
+    return _helps(trials, pair, remedy.is_plain)
 
 
-def _helps(trials: Trials, pair: Ledger) -> bool:
-    """Whether a blend with the second member clearly beats the first, on some kind of gap."""
+def _helps(trials: Trials, pair: Ledger, is_plain: bool) -> bool:
+    """Whether a blend with the second member clearly beats the first, on some kind of gap.
+
+    A rare kind is worth the time only if the first would lose there to a plain remedy.
+    """
     metric, rng = trials.score.metric, trials.job.rng(Stream.BLEND)
-    for part in pair.by_kind().values():
+    for kind, part in pair.by_kind().items():
+        first, second = part.weights * metric(part.truth, part.estimates)
+        if kind not in trials.main_shares and not (is_plain and second.sum() < first.sum()):
+            continue
         blended = best_weights(part, metric, rng) @ part.estimates
-        new, old = (part.weights * metric(part.truth, x) for x in (blended, part.estimates[0]))
-        if clearly_better(new, old, AUDITION_GAIN, standard_errors=2):
+        losses = part.weights * metric(part.truth, blended)
+        if clearly_better(losses, first, AUDITION_GAIN, standard_errors=2):
             return True
     return False
 

@@ -1,1 +1,1 @@
-"""What a fitted model does beyond predicting: rank columns, take in new nodes, go to disk."""
+"""The state behind a `Completion`, and the work behind its calls: look-up, fold-in, summary."""
