@@ -46,12 +46,8 @@ def with_rival(
         quick = solver.trial(split, rival.quick)
     except DivergenceError:
         return entrants
-    pair = trials.ledger(held, lead, [quick.model], 1.0)
-    for kind, part in so_far.by_kind().items():
-        weights = best_weights(part, trials.score.metric, job.rng(Stream.BLEND))
-        pair.estimates[0, pair.kinds == kind] = weights @ part.estimates
-        pair.roughness[pair.kinds == kind] *= weights[0] ** 2
-    if not _helps(trials, pair, is_plain=False):
+    estimates = quick.model.at(job.host, held.entries.rows, held.entries.cols)
+    if not _helps(trials, so_far, estimates, is_plain=False):
         return entrants
 
     losses = split.losses_of(quick.model)
@@ -67,31 +63,34 @@ def with_rival(
     return [Entrant(solver, quick), *entrants]
 
 
-def earns_a_place(remedy: Remedy, trials: Trials, held: HeldOut, lead: Fit) -> bool:
-    """Whether it applies and, if it is costly, helps on a few lines."""
+def earns_a_place(
+    remedy: Remedy, trials: Trials, held: HeldOut, so_far: Ledger, lead: Model
+) -> bool:
+    """Whether it applies and, if it is costly, improves on `so_far` in a few lines."""
     if not remedy.applies(trials.job):
         return False
-    if (preview := remedy.preview(trials.job, held.train, lead.model, held.entries)) is None:
+    if (preview := remedy.preview(trials.job, held.train, lead, held.entries)) is None:
         return True
     shown, estimates = preview
-    pair = trials.ledger(held, lead, [lead.model], 1.0)[shown]
-    pair.estimates[1] = trials.score.scaled(estimates.clip(*trials.job.value_range))
-    return _helps(trials, pair, remedy.is_plain)
+    return _helps(trials, so_far[shown], estimates, remedy.is_plain)
 
 
-def _helps(trials: Trials, pair: Ledger, is_plain: bool) -> bool:
-    """Whether a blend with the second member clearly beats the first, on some kind of gap.
+def _helps(trials: Trials, so_far: Ledger, estimates: np.ndarray, is_plain: bool) -> bool:
+    """Whether these estimates clearly improve the best blend so far, on some kind of gap.
 
-    A rare kind is worth the time only if the first would lose there to a plain remedy.
+    A rare kind is worth the time only if that blend would lose there to a plain remedy.
     """
     metric, rng = trials.score.metric, trials.job.rng(Stream.BLEND)
-    for kind, part in pair.by_kind().items():
-        first, second = part.weights * metric(part.truth, part.estimates)
-        if kind not in trials.main_shares and not (is_plain and second.sum() < first.sum()):
+    estimates = trials.score.scaled(estimates.clip(*trials.job.value_range))
+    for kind, part in so_far.by_kind().items():
+        weights = best_weights(part, metric, rng)
+        both = np.array([weights @ part.estimates, estimates[so_far.kinds == kind]])
+        pair = replace(part, estimates=both, roughness=part.roughness * weights[0] ** 2)
+        before, alone = pair.weights * metric(pair.truth, both)
+        if kind not in trials.main_shares and not (is_plain and clearly_better(alone, before)):
             continue
-        blended = best_weights(part, metric, rng) @ part.estimates
-        losses = part.weights * metric(part.truth, blended)
-        if clearly_better(losses, first, AUDITION_GAIN, standard_errors=2):
+        after = pair.weights * metric(pair.truth, best_weights(pair, metric, rng) @ both)
+        if clearly_better(after, before, AUDITION_GAIN, standard_errors=2):
             return True
     return False
 

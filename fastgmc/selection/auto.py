@@ -57,8 +57,6 @@ def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: 
     split = trials.split(held)
     first = lead.trial(split, lead.options)
     is_blend, remedies = is_blend and not job.monitor.stopped, list(MEANS)
-    if is_blend:
-        remedies = [x for x in REMEDIES.values() if earns_a_place(x, trials, held, first)]
 
     def ledger_of(held: HeldOut, fits: list[Fit], error: float) -> Ledger:
         plain = (remedy.fit(job, held.train, fits[0].model) for remedy in remedies)
@@ -66,6 +64,10 @@ def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: 
 
     entrants, error = [Entrant(lead, first)], trials.error_of(held, first.model)
     ledger = ledger_of(held, [first], error)
+    if is_blend:
+        others = (x for x in REMEDIES.values() if x not in MEANS)
+        remedies += [x for x in others if earns_a_place(x, trials, held, ledger, first.model)]
+        ledger = ledger_of(held, [first], error)
     for rival in rivals if rivals and not leaves_little(split, first.model) else ():
         entrants = with_rival(trials, held, ledger, entrants, rival)
     fits = [entrant.trial for entrant in entrants if entrant.trial]

@@ -115,7 +115,9 @@ class Interpolation(Remedy):
         if job.sides[axis].path or data.shape[1 - axis] <= 2 * count:
             return None
         tested = held.counts(1 - axis) * (data.counts(1 - axis) > 0)
-        lines = np.sort(np.argsort(-tested, kind="stable")[:count])
+        # The lines of evenly spaced entries. The fullest lines would flatter it.
+        spaced = (np.arange(count) + 0.5) / count * tested.sum()
+        lines = np.unique(np.cumsum(tested).searchsorted(spaced))
         shown = np.isin(held.index(1 - axis), lines[tested[lines] > 0])
         cells = held.index(axis)[shown], lines.searchsorted(held.index(1 - axis)[shown])
         return shown, self._on_lines(job, data, lead, lines)[cells]
