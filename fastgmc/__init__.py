@@ -16,6 +16,7 @@ from fastgmc.errors import (
     TooLargeError,
 )
 from fastgmc.methods.bayes.options import Bayes
+from fastgmc.methods.copula.options import Copula
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.monitor import Record
@@ -29,6 +30,7 @@ __all__ = [
     "BackendError",
     "Bayes",
     "Completion",
+    "Copula",
     "DivergenceError",
     "FastGMCError",
     "InputError",

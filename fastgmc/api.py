@@ -18,6 +18,7 @@ from fastgmc.methods.job import Job
 from fastgmc.methods.options import Options
 from fastgmc.methods.registry import read_method, solver_type
 from fastgmc.methods.warm import WarmStart
+from fastgmc.model.encoding import Encoding
 from fastgmc.monitor import Monitor, Record
 from fastgmc.selection import fitting
 from fastgmc.serving.state import State
@@ -33,6 +34,8 @@ def complete(
     weights: Any = None,
     missing_values: Any = None,
     duplicates: str = "mean",
+    scales: str = "auto",
+    kinds: Any = None,
     value_range: Any = "auto",
     validation: Any = "auto",
     warm_start: Completion | None = None,
@@ -56,9 +59,9 @@ def complete(
         Edge weights, larger for more alike. Read as undirected, without self-loops. A graph
         with labels is aligned by them, and its extra nodes become empty rows or columns.
     method : str or options, default "auto"
-        "bayes", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or `Bayes`, `SGMC` or `GMC`
-        options. "auto" blends methods and plain remedies, such as means and interpolation,
-        by how they do on held-out entries of each kind of gap.
+        "bayes", "copula", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or `Bayes`, `Copula`,
+        `SGMC` or `GMC` options. "auto" blends methods and plain remedies, such as means and
+        interpolation, by how they do on held-out entries of each kind of gap.
     shape : (int, int), optional
         The shape, for (rows, cols, values). Otherwise the graphs or the positions give it.
     weights : array, optional
@@ -68,9 +71,14 @@ def complete(
         Further markers of a gap, such as 0 or 99.
     duplicates : "mean", "last" or "error"
         What to do with a position that is given more than once.
-    value_range : "auto", None or (low, high)
-        Bounds for predictions. "auto" uses the lowest or highest observed value only where
-        values pile up on it, as ratings do.
+    scales : "auto", "shared", "columns" or "rows"
+        Whether all values are in one unit, or each column or each row has its own.
+    kinds : str or dict, optional
+        "real", "positive", "count", "binary", "ordinal" or "category": one for all columns, or
+        ``{column: kind}``. A column that is not named goes by its dtype, or else by its values.
+    value_range : "auto", None, (low, high) or dict
+        Bounds for predictions, or ``{column: (low, high)}``. "auto" uses the lowest or highest
+        observed value where values pile up on it, as ratings do, and 0 if none is negative.
     validation : "auto", "entries", "blocks", "rows", "cols" or a boolean mask
         Which entries to hold out while settings are chosen. "auto" imitates the real gaps.
         A mask has the matrix's shape, or one item per entry of (rows, cols, values).
@@ -120,17 +128,23 @@ def complete(
         weights=weights,
         missing_values=missing_values,
         duplicates=duplicates,
+        scales=scales,
+        kinds=kinds,
         value_range=value_range,
         validation=validation,
         make_reader=_reader_on(client, n_threads),
     )
-    job = Job.of(inputs, engine, host, seed, monitor)
     with monitor, host.running(), engine.running():
+        encoding = Encoding.learn(host, inputs)
+        encoding.warn_of_unknown_units(inputs.axes)
+        job = Job.of(inputs, encoding, engine, host, seed, monitor)
         if warm_start is not None:
-            warm = _read_warm_start(warm_start, inputs).if_useful(job.data, host)
+            warm = _read_warm_start(warm_start, inputs, encoding, job).if_useful(job.data, host)
             job = replace(job, warm=warm, is_auto=options is None)
             options = options or _resumed(warm_start.method, job)
-        state = State(fitting.fit(job, options), inputs, engine.dtype.name, seed, n_threads)
+        state = State(
+            fitting.fit(job, options), inputs, encoding, engine.dtype.name, seed, n_threads
+        )
         return Completion(state if client is None else state.without_entries(job))
 
 
@@ -159,7 +173,9 @@ def _resumed(earlier: Options, job: Job) -> Options | None:
     return earlier.resumed(job).carrying(earlier.evidence) if can_run else None
 
 
-def _read_warm_start(earlier: Completion, inputs: Inputs) -> WarmStart:
+def _read_warm_start(
+    earlier: Completion, inputs: Inputs, encoding: Encoding, job: Job
+) -> WarmStart:
     state, places = earlier._state, []
     for axis, (old, new) in enumerate(
         zip(state.inputs.axes.labels, inputs.axes.labels, strict=True)
@@ -172,5 +188,6 @@ def _read_warm_start(earlier: Completion, inputs: Inputs) -> WarmStart:
             raise InputError(f"warm_start has no label in common with observed.{old.mix_up(new)}")
         else:
             places.append(found)
-    before = state.entries if state.has_entries else None
-    return WarmStart.of(state.model, before, inputs.data, places)
+    places[1] = encoding.places_in(state.encoding, places[1], earlier.shape[1])
+    before = state.encoding.entries(state.entries).collect() if state.has_entries else None
+    return WarmStart.of(state.model, before, job.data, places)

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import flag, share, whole_number
+from fastgmc.inputs.checks import flag, read_seed, share, whole_number
 from fastgmc.kernels.cpu.backend import host_backend
-from fastgmc.model.intervals import multiples_by_kind
+from fastgmc.methods.job import Stream
 from fastgmc.model.ranking import top_columns
 from fastgmc.model.similarity import balanced_factors, directions, most_similar
 from fastgmc.resources import require_memory
+from fastgmc.serving.draws import ARRAYS_PER_DRAW, Draws
 from fastgmc.serving.extension import extend
 from fastgmc.serving.lookup import find_cells, find_nodes, left_out
 from fastgmc.serving.state import State
@@ -39,12 +40,13 @@ class Completion:
         Whether the method ended by itself, not by `max_iter` or the callback. For a chain,
         whether the two halves of its samples agree.
     value_range : (float, float)
-        The bounds to which predictions are clipped; infinite where there is none.
+        The bounds to which predictions are clipped; infinite where there is none. If columns
+        have bounds of their own, the widest.
     """
 
     def __init__(self, state: State) -> None:
         self._state, fit = state, state.solution
-        self.shape, self.value_range = state.inputs.data.shape, state.inputs.value_range
+        self.shape, self.value_range = state.inputs.data.shape, state.inputs.whole.bounds
         self.method, self.history = fit.method, fit.history
         self.n_iter, self.converged = fit.n_iter, fit.converged
         self._directions: dict[int, np.ndarray] = {}
@@ -110,7 +112,7 @@ class Completion:
         -------
         ndarray of float64, in the broadcast shape
         """
-        return self._evaluate(rows, cols, unknown)[0]
+        return self._evaluate(rows, cols, unknown, None)[0]
 
     def predict_interval(
         self, rows: Any, cols: Any, level: float = 0.9, unknown: str = "error"
@@ -126,16 +128,8 @@ class Completion:
         -------
         low, high : ndarray of float64
         """
-        if not 0 < share(level, "level") < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-        self._state = self._state.with_evidence()
-        if (evidence := self._state.evidence) is None:
-            raise InputError(
-                "Intervals need held-out entries, and this fit on a cluster held none out. "
-                "Fit with a validation_fraction above 0."
-            )
-        multiples = multiples_by_kind(evidence.calibrations, level)
-        low, high = self._evaluate(rows, cols, unknown, multiples)
+        self._calibrate(level)
+        low, high = self._evaluate(rows, cols, unknown, level)
         return low, high
 
     def to_dense(self) -> np.ndarray:
@@ -143,17 +137,84 @@ class Completion:
         self._require_dense(copies=1)
         host = host_backend(self._state.n_threads)
         with host.running():
-            dense = self._state.solution.predictor.block(host, *map(np.arange, self.shape))
-        return dense.clip(*self.value_range, out=dense)
+            return self._state.estimates(host)
 
     def filled(self) -> Any:
-        """`to_dense`, but with the observed values kept exactly; a data frame if labelled."""
+        """`to_dense`, but with the observed values kept exactly; a data frame if labelled.
+
+        A category gets its likeliest level. A frame's other columns keep their dtypes where the
+        estimates fit them, so a boolean or integer column with gaps comes back as floats.
+        """
         self._state.require_values("filled")
-        axes, entries = self._state.inputs.axes, self._state.entries
-        self._require_dense(copies=2 if axes.library == "polars" else 1)
-        dense = self.to_dense()
-        dense[entries.rows, entries.cols] = entries.values
-        return axes.frame(dense)
+        self._require_dense(copies=2 if self._state.inputs.axes.types else 1)
+        return self._with_observed(self.to_dense())
+
+    def filled_interval(self, level: float = 0.9) -> tuple[Any, Any]:
+        """`predict_interval` for every gap, as two matrices like `filled`.
+
+        Returns
+        -------
+        low, high
+            Both hold the observed values. In a category, the levels from one to the other
+            have at least this probability.
+        """
+        self._state.require_values("filled_interval")
+        self._require_dense(copies=10)
+        self._calibrate(level)
+        rows, cols = np.indices(self.shape, np.int32).reshape(2, -1)
+        low, high = (x.reshape(self.shape) for x in self._at_positions(rows, cols, level))
+        return self._with_observed(low), self._with_observed(high)
+
+    def draws(self, n: int, random_state: Any = None) -> list[Any]:
+        """Completed copies from the posterior, for multiple imputation.
+
+        Each gap gets a value that its column could hold. The copies differ by the noise and by
+        the uncertainty about the model, and a row's gaps are drawn together.
+
+        Parameters
+        ----------
+        n : int
+        random_state : int or Generator, optional
+            By default the fit's own seed, so the same call gives the same copies.
+
+        Returns
+        -------
+        list of n matrices like `filled`
+        """
+        count = whole_number(n, "n", low=1)
+        self._state.require_values("draws")
+        self._require_dense(copies=count + ARRAYS_PER_DRAW)
+        state = self._state = self._state.with_priors()
+        seed = state.seed if random_state is None else read_seed(random_state)
+        host = host_backend(state.n_threads)
+        with host.running():
+            source = Draws(host, state, np.random.default_rng([seed, Stream.DRAWS]))
+            return [state.inputs.axes.frame(source.next()) for _ in range(count)]
+
+    def probabilities(self, column: Any) -> Any:
+        """The probability of each level of a binary, ordinal or category column, in every row.
+
+        Like `predict`, it estimates observed cells too.
+
+        Returns
+        -------
+        array or data frame of shape (m, n_levels)
+            A frame has the levels as its header. In an array they ascend.
+        """
+        found = find_nodes(self._state, 1, column, "column", "error")
+        if found.ndim:
+            raise InputError(f"column must be one label or position, not {column!r}.")
+        position, axes = int(found), self._state.inputs.axes
+        if (levels := (own := self._state.answers.column(position)).levels) is None:
+            raise InputError(
+                f'Column {column!r} is "{own.kind}", so it has no levels. Use predict_interval, '
+                'or fit with kinds={column: "ordinal"}.'
+            )
+        self._state = self._state.with_evidence()
+        host, rows = host_backend(self._state.n_threads), np.arange(self.shape[0], dtype=np.int32)
+        with host.running():
+            chances = self._state.answers.probabilities(host, rows, position)
+        return axes.of_levels(position, levels).frame(chances)
 
     def top_k(
         self,
@@ -194,17 +255,18 @@ class Completion:
         if candidates is not None:
             listed = find_nodes(self._state, 1, candidates, "candidates", unknown)
             choices = np.setdiff1d(listed, n).astype(np.int32)
+        if len(choices := self._state.encoding.quantities(choices)) < n:
             seen = seen[:, choices]
         host, sign = host_backend(self._state.n_threads), 1 if flag(largest, "largest") else -1
         with host.running():
             columns, scores = top_columns(
-                host, self._state.predictor_for(flat, choices), flat, choices, seen, k, sign
+                host, self._state.answers_for(flat, choices), flat, choices, seen, k, sign
             )
         if unknown == "nan":
             scores[flat == m] = np.nan
         shape = (*wanted.shape, k)
+        scores = self._state.answers.clipped(scores, columns).reshape(shape)
         columns = self._state.inputs.axes.values(1, columns.astype(np.int64).reshape(shape))
-        scores = scores.reshape(shape).clip(*self.value_range)
         if (spare := np.isnan(scores)).any():
             return np.ma.array(columns, mask=spare), np.ma.array(scores, mask=spare)
         return columns, scores
@@ -234,7 +296,9 @@ class Completion:
         host = host_backend(self._state.n_threads)
         with host.running():
             if axis not in self._directions:
-                self._directions[axis] = directions(self._state.model, axis)
+                self._directions[axis] = self._state.encoding.per_node(
+                    directions(self._state.model, axis), axis
+                )
             found, scores = most_similar(host, self._directions[axis], wanted.ravel(), k)
         shape = (*wanted.shape, k)
         found = found.astype(np.int64).reshape(shape)
@@ -295,32 +359,43 @@ class Completion:
 
     @cached_property
     def _factors(self) -> tuple[np.ndarray, np.ndarray]:
-        return balanced_factors(self._state.model)
+        return balanced_factors(self._state.encoding.restored(self._state.model))
 
-    def _evaluate(
-        self, rows: Any, cols: Any, unknown: str, multiples: np.ndarray | None = None
-    ) -> list[np.ndarray]:
-        """The estimates or, for each row of `multiples`, those plus so many standard deviations."""
+    def _with_observed(self, dense: np.ndarray) -> Any:
+        entries = self._state.entries
+        dense[entries.rows, entries.cols] = entries.values
+        return self._state.inputs.axes.frame(dense)
+
+    def _calibrate(self, level: float) -> None:
+        if not 0 < share(level, "level") < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+        self._state = self._state.with_evidence()
+        if self._state.evidence is None:
+            raise InputError(
+                "Intervals need held-out entries, and this fit on a cluster held none out. "
+                "Fit with a validation_fraction above 0."
+            )
+
+    def _evaluate(self, rows: Any, cols: Any, unknown: str, level: float | None) -> list[Any]:
+        """The estimates or, given a level, the lower bounds and the upper."""
         rows, cols = find_cells(self._state, rows, cols, unknown)
-        require_memory((40 if multiples is None else 64) * rows.size, f"{rows.size:,} predictions")
-        host, cells = host_backend(self._state.n_threads), (rows.flatten(), cols.flatten())
-        predictor = self._state.predictor_for(*cells)
+        require_memory((40 if level is None else 64) * rows.size, f"{rows.size:,} predictions")
+        cells = rows.flatten(), cols.flatten()
+        results = self._at_positions(*cells, level)
+        for result in results if unknown == "nan" else ():
+            result[(cells[0] == self.shape[0]) | (cells[1] == self.shape[1])] = np.nan
+        return [result.reshape(rows.shape)[()] for result in results]
+
+    def _at_positions(
+        self, rows: np.ndarray, cols: np.ndarray, level: float | None
+    ) -> list[np.ndarray]:
+        host, answers = host_backend(self._state.n_threads), self._state.answers_for(rows, cols)
         try:
-            if multiples is None:
-                mean = predictor.at(host, *cells)
-            else:
-                mean, deviation = predictor.moments(host, *cells)
+            if level is None or self._state.evidence is None:
+                return [answers.clipped(answers.at(host, rows, cols), cols)]
+            return answers.intervals(host, rows, cols, self._state.evidence.calibrations, level)
         finally:
             host.team.close()
-        mean.clip(*self.value_range, out=mean)
-        if unknown == "nan":
-            mean[(cells[0] == self.shape[0]) | (cells[1] == self.shape[1])] = np.nan
-        results = [mean]
-        if multiples is not None:
-            is_uniform = (multiples == multiples[:, :1]).all()
-            kinds = 0 if is_uniform else predictor.gaps.kinds(*cells)
-            results = [(mean + k[kinds] * deviation).clip(*self.value_range) for k in multiples]
-        return [result.reshape(rows.shape)[()] for result in results]
 
 
 def load(path: str | os.PathLike[str]) -> Completion:

@@ -1,5 +1,6 @@
 """A scikit-learn imputer. It needs the sklearn extra."""
 
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -8,14 +9,21 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.api import complete
+from fastgmc.completion import Completion
+from fastgmc.core.axes import Axes
+from fastgmc.core.columns import ColumnType
+from fastgmc.core.frames import pandas_frame, polars_frame
+from fastgmc.core.graphs import renumbered
 from fastgmc.core.labels import Labels, RowNumbers
-from fastgmc.errors import InputError
+from fastgmc.errors import InputError, InputWarning
 from fastgmc.extras import import_extra
-from fastgmc.inputs.checks import library_of, with_nan_for_nulls
-from fastgmc.inputs.frames import frame_values, has_default_index, is_frame
+from fastgmc.inputs.checks import flag, library_of, read_seed, with_nan_for_nulls
+from fastgmc.inputs.frames import has_default_index, is_frame
+from fastgmc.inputs.kinds import per_column
 from fastgmc.inputs.labels import distinct_labels, factorize
 from fastgmc.inputs.matrix import find_gaps, read_markers
-from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes, renumbered
+from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
+from fastgmc.inputs.tables import read_table, without_markers
 
 import_extra("sklearn", "sklearn")
 
@@ -23,11 +31,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin  
 from sklearn.utils import assert_all_finite, check_array  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-ROUNDING = 1e-12  # a column that varies by less than this share of its size is constant
-
 
 class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill in missing values by matrix completion. Unseen rows are folded in, without a refit.
+
+    A column that had no value in `fit`, and has no edge, is filled with 0. A frame with text or
+    categorical columns comes back as a frame.
 
     Parameters
     ----------
@@ -42,14 +51,18 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     missing_values : number or list of numbers, default NaN
         As for `fastgmc.complete`. NaN, None, `pd.NA` and masked items are always gaps.
     scale_columns : bool, default True
-        Whether the columns have units of their own, and are each standardised first.
+        Whether the columns have units of their own: ``scales="columns"``, or else "shared".
+    kinds : str or dict, optional
+        As for `fastgmc.complete`. Text, boolean and categorical columns declare their own.
+    sample_posterior : bool, default False
+        Whether each call of `transform` gives another draw, for multiple imputation.
     n_threads, random_state
         As for `fastgmc.complete`.
 
     Attributes
     ----------
     completion_ : Completion
-        The fit to the training rows, after any scaling.
+        The fit to the training rows, by position.
 
     Examples
     --------
@@ -66,6 +79,8 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         col_graph: Any = None,
         missing_values: Any = np.nan,
         scale_columns: bool = True,
+        kinds: Any = None,
+        sample_posterior: bool = False,
         n_threads: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -74,6 +89,8 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.col_graph = col_graph
         self.missing_values = missing_values
         self.scale_columns = scale_columns
+        self.kinds = kinds
+        self.sample_posterior = sample_posterior
         self.n_threads = n_threads
         self.random_state = random_state
 
@@ -85,48 +102,66 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "GraphImputer":
         """Complete X. `y` is ignored."""
-        values = self._values(X, reset=True)
-        self.centre_, self.scale_ = np.zeros(values.shape[1]), np.ones(values.shape[1])
-        if self.scale_columns:
-            self.centre_, self.scale_ = _centres_and_scales(values)
+        values, self._types = self._values(X, reset=True)
+        if np.isnan(values).all():
+            raise InputError("X has no values to learn from: every item is missing.")
         self._training = values
         self._rows: Any = deepcopy(X) if is_frame(X) and self.row_graph is not None else None
-        self.completion_ = complete(
-            self._standard(values),
-            self._row_edges(),
-            self._col_edges(X),
-            method=self.method,
-            missing_values=(),
-            value_range=None if self.scale_columns else "auto",
-            validation="entries" if self.row_graph is None and self.col_graph is None else "auto",
-            n_threads=self.n_threads,
-            random_state=self.random_state,
-        )
+        self._draws = np.random.default_rng(seed := read_seed(self.random_state))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* have no values, ", InputWarning)
+            self.completion_ = complete(
+                values,
+                self._row_edges(),
+                self._col_edges(X),
+                method=self.method,
+                missing_values=(),
+                scales="columns" if flag(self.scale_columns, "scale_columns") else "shared",
+                kinds=self._kinds(X),
+                validation="entries" if self.row_graph is self.col_graph is None else "auto",
+                n_threads=self.n_threads,
+                random_state=seed,
+            )
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """X with its gaps filled."""
         check_is_fitted(self)
-        values = self._values(X, reset=False)
+        values, types = self._values(X, reset=False)
         rows, cols = np.isnan(values).nonzero()
-        if not len(rows):
+        if len(rows):
+            fit, place = self._with_rows(X, values)
+            if flag(self.sample_posterior, "sample_posterior"):
+                fills = fit.draws(1, self._draws)[0][place[rows], cols]
+            else:
+                fills = fit.predict(place[rows], cols)
+            values[rows, cols] = np.nan_to_num(fills)
+        if not any(own.labels is not None for own in types):
             return values
+        header = distinct_labels(X.columns, "The header of X")
+        if library_of(X) == "polars":
+            return polars_frame(values, (None, header), types)
+        return pandas_frame(values, (None, header), types).set_axis(X.index)
+
+    def _with_rows(self, X: Any, values: np.ndarray) -> tuple[Completion, np.ndarray]:
+        """A fit that has all these rows, and the position of each in it."""
         fit, place = self.completion_, self._training_places(X, values)
         if (new := place < 0).any():
             place[new] = len(self._training) + np.arange(np.count_nonzero(new))
             # Gaps are listed too, so that even a row with no value gets its place.
-            standard = self._standard(values[new])
-            new_rows, new_cols = np.indices(standard.shape).reshape(2, -1)
-            entries = place[new][new_rows], new_cols, standard.ravel()
+            rows, cols = np.indices(values[new].shape).reshape(2, -1)
+            entries = place[new][rows], cols, values[new].ravel()
             fit = fit.fold_in(entries, self._row_edges(X, values, new))
-        values[rows, cols] = self.centre_[cols] + self.scale_[cols] * fit.predict(place[rows], cols)
-        return values
+        return fit, place
 
-    def _standard(self, values: np.ndarray) -> np.ndarray:
-        """A column that never varied says nothing about the others, so it is left out."""
-        if not self.scale_.any():
-            return np.zeros(values.shape)
-        return (values - self.centre_) / np.where(self.scale_ > 0, self.scale_, np.nan)
+    def _kinds(self, X: Any) -> Any:
+        """By position: those that are named, or else those that the dtypes declare."""
+        declared = {k: own.kind for k, own in enumerate(self._types) if own.kind}
+        if not declared and not isinstance(self.kinds, dict):
+            return self.kinds
+        header = distinct_labels(X.columns, "The header of X") if is_frame(X) else None
+        named = per_column(self.kinds, None, "kinds", Axes((None, header)), self.n_features_in_)
+        return declared | {k: kind for k, kind in enumerate(named) if kind}
 
     def _training_places(self, X: Any, values: np.ndarray) -> np.ndarray:
         """Where each row was in the training data, or -1; shape (n_rows,).
@@ -147,11 +182,15 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return np.arange(len(values))
         return np.full(len(values), -1)
 
-    def _values(self, X: Any, reset: bool) -> np.ndarray:
-        """A copy of X in floats, shape (n_rows, n_features), with NaN in every gap."""
-        markers = read_markers(self.missing_values)
+    def _values(self, X: Any, reset: bool) -> tuple[np.ndarray, tuple[ColumnType, ...]]:
+        """A copy of X in floats, with NaN in every gap, and the types of a frame's columns."""
+        markers = read_markers(self.missing_values) or ()
+        types: tuple[ColumnType, ...] = ()
         if is_frame(X):
-            numbers = frame_values(X, "X")
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            known = None if reset else list(self._types) or [ColumnType("float64")] * X.shape[1]
+            numbers, types = read_table(X, "X", known)
+            numbers, markers = without_markers(numbers, types, markers)
         else:
             numbers = X if sparse.issparse(X) else with_nan_for_nulls(X)
         # Markers are found before any cast, at the data's own precision, and may be infinite.
@@ -159,10 +198,11 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         values = check_array(
             numbers, dtype=floats, ensure_all_finite=False, copy=True, estimator=self
         )
-        validate_data(self, X if is_frame(X) else values, reset=reset, skip_check_array=True)
+        if not is_frame(X):
+            validate_data(self, values, reset=reset, skip_check_array=True)
         values[find_gaps(values, markers)] = np.nan
         assert_all_finite(values, allow_nan=True, input_name="X")
-        return values.astype(np.float64) if values.dtype == np.float16 else values
+        return values.astype(np.float64) if values.dtype == np.float16 else values, types
 
     def _row_edges(self, X: Any = None, values: Any = None, new: Any = None) -> Any:
         """The graph on the training rows, followed by the rows of X at the mask `new`."""
@@ -216,21 +256,6 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return _on_labels(
             adjacency, nodes, names or Labels(np.arange(self.n_features_in_)), "col_graph"
         )
-
-
-def _centres_and_scales(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column, shape (n_features,).
-
-    A constant column has scale 0, and an empty one the mean of the others' centres.
-    """
-    known = np.ma.masked_invalid(values.astype(float))
-    if not known.count():
-        raise InputError("X has no values to learn from: every item is missing.")
-    sizes = np.maximum(np.abs(known).max(axis=0), 1e-300)
-    relative = known / sizes  # so that no sum or square overflows
-    centres, scales = sizes * relative.mean(axis=0), sizes * relative.std(axis=0)
-    scales = np.ma.where(scales > ROUNDING * sizes, scales, 0)
-    return centres.filled(centres.mean()), scales.filled(0)
 
 
 def _built_graph(build: Callable[[Any], Any], rows: Any) -> sparse.csr_array:

@@ -17,11 +17,21 @@ from fastgmc.kernels.backends import MAX_THREADS, choose_backends
 from fastgmc.methods.job import Job
 from fastgmc.methods.registry import read_method, solver_type
 from fastgmc.methods.split import root_mean_square
+from fastgmc.model.answers import Answers
+from fastgmc.model.encoding import Encoding
 from fastgmc.monitor import Monitor
 from fastgmc.selection import fitting
 from fastgmc.selection.folds import assign_folds
 
-INPUT_OPTIONS = ("shape", "weights", "missing_values", "duplicates", "value_range")
+INPUT_OPTIONS = (
+    "shape",
+    "weights",
+    "missing_values",
+    "duplicates",
+    "scales",
+    "kinds",
+    "value_range",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,8 @@ class CrossValidation:
     ----------
     method : str or options
     fold_rmse : ndarray, shape (folds,)
-        Infinite where a fixed step diverged.
+        Infinite where a fixed step diverged. If columns have units of their own, each error is
+        in its column's standard deviations, and a wrong category counts as 1.
     """
 
     method: Any
@@ -110,7 +121,7 @@ def search(
         run on a cluster, each with all the entries.
     backend, dtype, n_threads, random_state, **options
         As for `fastgmc.complete`. `options` are those that describe the input: `shape`,
-        `weights`, `missing_values`, `duplicates` and `value_range`.
+        `weights`, `missing_values`, `duplicates`, `scales`, `kinds` and `value_range`.
     """
     if unknown := set(options) - set(INPUT_OPTIONS):
         raise InputError(
@@ -127,11 +138,12 @@ def search(
     assert isinstance(inputs.data, Observations)
     fold_of = assign_folds(inputs.data, inputs.sides, split, folds, np.random.default_rng(seed))
     with host.running():
-        job = Job.of(inputs, host, host, seed, Monitor())
+        encoding = Encoding.learn(host, inputs)
+        job = Job.of(inputs, encoding, host, host, seed, Monitor())
         named = [options for options in map(read_method, candidates) if options]
         for kind in dict.fromkeys(map(solver_type, named)):
             job = kind.prepared(job, [x for x in named if solver_type(x) is kind])
-    shared = inputs, fold_of, job.spectra, (backend, dtype, n_threads), seed
+    shared = inputs, encoding, fold_of, job.spectra, (backend, dtype, n_threads), seed
     errors = Parallel(None if n_jobs is None else _job_count(n_jobs))(
         delayed(_fold_error)(candidate, fold, *shared)
         for candidate in candidates
@@ -176,6 +188,7 @@ def _fold_error(
     method: Any,
     fold: int,
     inputs: Inputs,
+    whole: Encoding,
     fold_of: np.ndarray,
     spectra: Any,
     engine: tuple[Any, ...],
@@ -183,11 +196,26 @@ def _fold_error(
 ) -> float:
     backend, host = choose_backends(*engine)
     train, held = (inputs.data.take(np.flatnonzero(x)) for x in (fold_of != fold, fold_of == fold))
-    job = replace(Job.of(inputs, backend, host, seed, Monitor()), data=train, spectra=spectra)
+    inputs = replace(inputs, data=train)
     with host.running(), backend.running():
+        encoding = Encoding.learn(host, inputs)  # from the training entries, or it would leak
+        job = Job.of(inputs, encoding, backend, host, seed, Monitor())
+        if np.array_equal(encoding.owners(held.shape[1]), whole.owners(held.shape[1])):
+            job = replace(job, spectra=spectra)
         try:
-            predictor = fitting.fit(job, read_method(method)).predictor
+            answers = Answers(
+                fitting.fit(job, read_method(method)).predictor, encoding, inputs.whole
+            )
         except DivergenceError:
             return float("inf")
-        estimates = predictor.at(host, held.rows, held.cols).clip(*job.value_range)
-    return root_mean_square(held.noise_scaled(estimates - held.values))
+        errors = answers.clipped(answers.at(host, held.rows, held.cols), held.cols) - held.values
+    if np.isnan(errors).any():
+        raise InputError(
+            f"A fold leaves some {inputs.scales} empty, and they have units of their own, so "
+            'nothing can predict them. Use another split, a graph, or scales="shared".'
+        )
+    if whole.units and inputs.scales == "columns":
+        spreads = whole.units.spreads[held.cols]
+        scaled = errors / np.where(spreads > 0, spreads, np.inf)
+        errors = np.where(np.isin(held.cols, whole.categories), errors != 0, scaled)
+    return root_mean_square(held.noise_scaled(errors))

@@ -10,6 +10,7 @@ from fastgmc import datasets, graphs
 from fastgmc.inputs.problem import read_inputs
 from fastgmc.kernels.cpu.backend import host_backend
 from fastgmc.methods.job import Job
+from fastgmc.model.encoding import Encoding
 from fastgmc.model.gaps import Gap
 from fastgmc.monitor import Monitor
 from fastgmc.selection.holdout import HoldOuts
@@ -18,7 +19,7 @@ from fastgmc.selection.survey import Survey
 
 def hold_outs(observed, *pair, **options):
     host = host_backend(1)
-    job = Job.of(read_inputs(observed, *pair, **options), host, host, 0, Monitor())
+    job = Job.of(read_inputs(observed, *pair, **options), Encoding(), host, host, 0, Monitor())
     return HoldOuts(job, Survey.of(job.data, job.sides))
 
 

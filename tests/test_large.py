@@ -19,6 +19,7 @@ from fastgmc.kernels.cpu import backend as cpu
 from fastgmc.linalg import pattern
 from fastgmc.methods.job import Job
 from fastgmc.methods.sgmc import solver
+from fastgmc.model.encoding import Encoding
 from fastgmc.monitor import Monitor
 from fastgmc.selection import holdout, subproblem
 
@@ -131,7 +132,7 @@ def test_options_chosen_on_a_sample_do_as_well_and_repeat(method, monkeypatch):
 
 def sample(graph, **options):
     inputs, host = read_inputs(DATA.train, graph, shape=DATA.shape, **options), cpu.host_backend(1)
-    return subproblem.sample_of(Job.of(inputs, host, host, 0, Monitor()))
+    return subproblem.sample_of(Job.of(inputs, Encoding(), host, host, 0, Monitor()))
 
 
 @pytest.mark.usefixtures("small_samples")

@@ -154,6 +154,10 @@ class EntrySet(ABC):
         """The entries with these ascending numbers, in memory."""
         return concatenate(self.reduce(lambda piece: [piece.subset(piece.among(numbers))]))
 
+    def in_column(self, column: int) -> np.ndarray:
+        """The values of one column."""
+        return np.concatenate(self.reduce(lambda piece: [piece.values[piece.cols == column]]))
+
     def glimpse(self) -> "Observations":
         """Some thousands of evenly spaced entries."""
         return self.take(np.arange(0, len(self), 2 + len(self) // GLIMPSE))

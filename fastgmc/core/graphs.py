@@ -21,6 +21,12 @@ def with_unit_mean_degree(adjacency: sparse.csr_array) -> sparse.csr_array:
     return scaled
 
 
+def renumbered(adjacency: sparse.csr_array, places: np.ndarray, size: int) -> sparse.csr_array:
+    """A graph of shape (size, size) in which node i of `adjacency` is node ``places[i]``."""
+    edges = adjacency.tocoo()
+    return sparse.csr_array((edges.data, (places[edges.row], places[edges.col])), (size, size))
+
+
 def laplacian_of(adjacency: sparse.csr_array) -> sparse.csr_array:
     """``D - W``, shape (n, n), where D holds the degrees."""
     return sparse.diags_array(adjacency.sum(axis=1), format="csr") - adjacency

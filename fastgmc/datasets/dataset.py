@@ -76,7 +76,7 @@ def random_split(
             _numbers_as_positions(observed[axis], graphs[axis], axis) for axis in range(2)
         )
         observed = rows, cols, observed[2]
-    inputs = read_inputs(observed, *graphs, shape=shape, missing_values=())
+    inputs = read_inputs(observed, *graphs, shape=shape, missing_values=(), scales="shared")
     data = inputs.data.collect()
     count = round(share(test_fraction, "test_fraction") * len(data))
     if not 0 < count < len(data):

@@ -11,9 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.core.axes import Axes
+from fastgmc.core.columns import ColumnType
 from fastgmc.core.entries import Observations
 from fastgmc.core.graphs import LabelledGraph, NumberedGraph
 from fastgmc.core.labels import Labels
+from fastgmc.core.problem import Inputs
 from fastgmc.errors import InputError
 from fastgmc.inputs.adjacency import read_graph
 from fastgmc.inputs.checks import library_of, on_host, real_matrix
@@ -29,20 +31,37 @@ from fastgmc.inputs.matrix import check_size, is_triplets, read_matrix
 from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
 from fastgmc.inputs.ordering import sort_and_merge
 from fastgmc.inputs.problem import GRAPH_NAMES
+from fastgmc.inputs.tables import without_markers
 
 Block = tuple[Any, np.ndarray, np.ndarray]
 """Edge weights of shape (a, b), and the positions of their a sources and their b targets."""
 
 
 def read_new_entries(
-    observed: Any, weights: Any, missing_values: Any, labels: list[Labels | None], sizes: list[int]
-) -> Observations:
-    """The new entries at their final positions. New nodes are added to `labels` and `sizes`."""
+    observed: Any, weights: Any, known: Inputs, labels: list[Labels | None], sizes: list[int]
+) -> tuple[Observations, tuple[ColumnType, ...]]:
+    """The new entries at their final positions, and the known columns' types with any new levels.
+
+    New nodes are added to `labels` and `sizes`.
+    """
+    markers, types = known.missing_values or (), known.axes.types
     if observed is None:
-        return Observations.empty((sizes[0], sizes[1]))
-    markers = () if missing_values is None else missing_values
-    read = _listed_entries if is_triplets(observed) else _matrix_entries
-    return sort_and_merge(read(observed, weights, markers, labels, sizes), "mean")
+        return Observations.empty((sizes[0], sizes[1])), types
+    if is_triplets(observed):
+        raw = _listed_entries(observed, weights, markers, labels, sizes)
+    else:
+        values, theirs = strip_labels(observed, known.axes)
+        types = _with_new_levels(known.axes, theirs)
+        weights = align_companion(weights, observed, theirs, "weights")
+        if labels[0] and has_default_index(observed) and len(observed) != sizes[0]:
+            raise InputError(
+                "The index of observed merely counts from 0, so it is unclear whether these rows "
+                "are new. Give them their labels; to update known rows, name the index."
+            )
+        values, markers = without_markers(values, theirs.types, markers)
+        raw = read_matrix(values, None, markers, weights=weights, may_be_empty=True)
+        raw = _placed(raw, theirs, labels, sizes)
+    return sort_and_merge(raw, "mean"), types
 
 
 def read_new_edges(
@@ -92,17 +111,25 @@ def _listed_entries(
     return raw
 
 
-def _matrix_entries(
-    observed: Any, weights: Any, markers: Any, labels: list[Labels | None], sizes: list[int]
+def _with_new_levels(known: Axes, theirs: Axes) -> tuple[ColumnType, ...]:
+    types, ours, header = list(known.types), known.labels[1], theirs.labels[1]
+    for position, own in enumerate(theirs.types):
+        if own.labels is None:
+            continue
+        place = ours.find(header)[position] if ours and header else len(types)
+        if place >= len(types):
+            raise InputError(
+                f"Column {theirs.example(1, position)!r} of observed is a new category, and "
+                "fold_in adds only columns of numbers. Refit with it."
+            )
+        types[place] = own
+    return tuple(types)
+
+
+def _placed(
+    raw: Observations, theirs: Axes, labels: list[Labels | None], sizes: list[int]
 ) -> Observations:
-    values, theirs = strip_labels(observed)
-    weights = align_companion(weights, observed, theirs, "weights")
-    if labels[0] and has_default_index(observed) and len(observed) != sizes[0]:
-        raise InputError(
-            "The index of observed merely counts from 0, so it is unclear whether these rows are "
-            "new. Give them their labels; to update known rows, name the index."
-        )
-    raw = read_matrix(values, None, markers, weights=weights, may_be_empty=True)
+    """The entries of a matrix with these labels, at their final positions."""
     # Beside a side with labels, unlabelled rows are new ones, and unlabelled columns the known.
     corner = (sizes[0], 0) if any(labels) else _block_position(raw.shape, (sizes[0], sizes[1]))
     index = []

@@ -5,25 +5,28 @@ from typing import Any
 import numpy as np
 
 from fastgmc.core.axes import Axes
+from fastgmc.core.columns import ColumnType
 from fastgmc.core.labels import Labels, RowNumbers
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import library_of, real_array
+from fastgmc.inputs.checks import library_of
 from fastgmc.inputs.labels import distinct_labels, factorize
 from fastgmc.inputs.matrix import INDEX_NAMES, is_triplets
-
-FEWEST_IDS = 5  # fewer whole numbers are often distinct by chance
+from fastgmc.inputs.tables import FEWEST_IDS, read_table
 
 
 def is_frame(data: Any) -> bool:
     return library_of(data) in ("pandas", "polars") and hasattr(data, "columns")
 
 
-def strip_labels(observed: Any) -> tuple[Any, Axes]:
-    """The same entries by position, and their labels."""
+def strip_labels(observed: Any, known: Axes | None = None) -> tuple[Any, Axes]:
+    """The same entries by position, and their labels. A frame's columns may be `known` ones."""
     if is_frame(observed):
-        _question_first_column(observed)
-        values, rows, cols = read_frame(observed, "observed")
-        return values, Axes((rows, cols), library_of(observed))
+        types = _known_types(observed, known)
+        may_have_labels = library_of(observed) == "polars" and types[:1] == [None]
+        has_labels = may_have_labels and _starts_with_labels(observed)
+        frame, rows, cols = _split_labels(observed, "observed", has_labels)
+        values, own = read_table(frame, "observed", types[len(types) - len(cols) :])
+        return values, Axes((rows, cols), library_of(observed), own)
     if not is_triplets(observed):
         return observed, Axes()
     parts, library = list(observed), None
@@ -66,15 +69,26 @@ def check_same_order(parts: list[Any]) -> None:
             )
 
 
-def _question_first_column(frame: Any) -> None:
-    """Whole-number ids, as `pivot` leaves them in a Polars frame, look just like data."""
-    if library_of(frame) == "polars" and frame.width > 1 and len(frame) >= FEWEST_IDS:
-        first = frame.to_series(0)
-        if first.dtype.is_integer() and not first.null_count() and first.n_unique() == len(first):
-            raise InputError(
-                f"The first column of observed, {first.name!r}, may hold ids. Cast it to String "
-                "if it labels the rows, or to Float64 if it is data."
-            )
+def _known_types(frame: Any, known: Axes | None) -> list[ColumnType | None]:
+    """For each of the frame's columns, the type that it has in `known`, if it is there."""
+    if known is None or known.labels[1] is None:
+        return [None] * frame.shape[1]
+    places = known.labels[1].find(distinct_labels(frame.columns, "The header of observed"))
+    plain = ColumnType("float64")
+    return [None if k == len(known.labels[1]) else known.type_of(k) or plain for k in places]
+
+
+def _starts_with_labels(frame: Any) -> bool:
+    """Of a Polars frame. Text that repeats is a category, and whole-number ids look like data."""
+    first = frame.to_series(0)
+    is_distinct = not first.null_count() and first.n_unique() == len(first)
+    if first.dtype.is_integer() and is_distinct and frame.width > 1 and len(frame) >= FEWEST_IDS:
+        raise InputError(
+            f"The first column of observed, {first.name!r}, may hold ids. Cast it to String "
+            "if it labels the rows, or to Float64 if it is data."
+        )
+    is_text = str(first.dtype.base_type()) in ("String", "Categorical", "Enum")
+    return is_distinct if is_text else not _holds_numbers(first.dtype)
 
 
 def read_frame(frame: Any, name: str) -> tuple[np.ndarray, Labels | None, Labels]:
@@ -82,27 +96,25 @@ def read_frame(frame: Any, name: str) -> tuple[np.ndarray, Labels | None, Labels
 
     Polars has no index, so there a first column that is not numeric labels the rows.
     """
+    has_labels = (
+        library_of(frame) == "polars" and frame.width and not _holds_numbers(frame.dtypes[0])
+    )
+    frame, rows, cols = _split_labels(frame, name, has_labels)
+    return read_table(frame, name, [ColumnType("float64")] * len(cols))[0], rows, cols
+
+
+def _split_labels(frame: Any, name: str, has_labels: bool) -> tuple[Any, Labels | None, Labels]:
+    """The columns that are data, and the labels of the rows and of those columns.
+
+    `has_labels` says whether a Polars frame's first column holds them.
+    """
+    rows = None
     if library_of(frame) == "pandas":
-        rows: Labels | None = distinct_labels(frame.index, f"The index of {name}")
-    elif frame.width and not _holds_numbers(frame.dtypes[0]):
+        rows = distinct_labels(frame.index, f"The index of {name}")
+    elif has_labels:
         rows = distinct_labels(frame.to_series(0), f"The first column of {name}")
         frame = frame.drop(frame.columns[0])
-    else:
-        rows = None
-    return frame_values(frame, name), rows, distinct_labels(frame.columns, f"The header of {name}")
-
-
-def frame_values(frame: Any, name: str) -> np.ndarray:
-    """The numbers of a frame, in its shape, with NaN for each null."""
-    dtypes = set(frame.dtypes)
-    if len(dtypes) == 1 and all(isinstance(x, np.dtype) and x.kind == "f" for x in dtypes):
-        return frame.to_numpy()
-    if library_of(frame) == "pandas":
-        columns = frame.items()
-    else:
-        columns = zip(frame.columns, frame.iter_columns(), strict=True)
-    values = [real_array(column, f"Column {label!r} of {name}") for label, column in columns]
-    return np.column_stack(values) if values else np.empty((len(frame), 0))
+    return frame, rows, distinct_labels(frame.columns, f"The header of {name}")
 
 
 def has_default_index(data: Any) -> bool:

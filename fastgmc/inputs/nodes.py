@@ -146,12 +146,6 @@ def node_positions(
     return extended, places
 
 
-def renumbered(adjacency: sparse.csr_array, places: np.ndarray, size: int) -> sparse.csr_array:
-    """A graph of shape (size, size) in which node i of `adjacency` is node ``places[i]``."""
-    edges = adjacency.tocoo()
-    return sparse.csr_array((edges.data, (places[edges.row], places[edges.col])), (size, size))
-
-
 def strongest_edges(
     starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, size: int, name: str
 ) -> sparse.csr_array:

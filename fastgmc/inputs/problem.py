@@ -5,16 +5,18 @@ from typing import Any
 
 from scipy import sparse
 
+from fastgmc.core.graphs import renumbered
 from fastgmc.core.labels import Labels
 from fastgmc.core.problem import Inputs
 from fastgmc.core.sides import SideInformation
 from fastgmc.errors import InputError
 from fastgmc.inputs.adjacency import check_graphs_fit
 from fastgmc.inputs.checks import one_of
+from fastgmc.inputs.description import describe_values
+from fastgmc.inputs.kinds import Profile
 from fastgmc.inputs.matrix import check_size, is_triplets, read_markers
-from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes, renumbered
+from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
 from fastgmc.inputs.reader import LocalReader, ReaderFactory
-from fastgmc.inputs.scale import discrete_levels, read_value_range
 from fastgmc.inputs.validation import read_validation
 
 GRAPH_NAMES = ("row_graph", "col_graph")
@@ -29,6 +31,8 @@ def read_inputs(
     weights: Any = None,
     missing_values: Any = None,
     duplicates: str = "mean",
+    scales: Any = "auto",
+    kinds: Any = None,
     value_range: Any = "auto",
     validation: Any = "auto",
     make_reader: ReaderFactory = LocalReader,
@@ -49,11 +53,11 @@ def read_inputs(
 
     markers = read_markers(missing_values)
     data = reader.read(shape, markers, (rows.known_size(), cols.known_size()))
-    bounds, levels = read_value_range(value_range, data), discrete_levels(data)
+    profile = Profile.of_all(data)
     data, repeats = reader.in_order(data, duplicates)
     repeats.report(duplicates, axes.values)
-    if repeats.count and levels is not None and data.extremes != (levels[0], levels[-1]):
-        levels = None  # averaging has left too little of the scale
+    if repeats.count and data.extremes != (profile.low, profile.high):
+        profile = replace(profile, distinct=None)  # averaging has left too little of the scale
     held = read_validation(validation, reader.observed, data)
 
     may_grow = long and shape is None
@@ -62,7 +66,11 @@ def read_inputs(
     check_graphs_fit(graphs, (m, n))
     sides = SideInformation(m, rows.graph), SideInformation(n, cols.graph)
     axes = replace(axes, labels=(rows.labels, cols.labels))
-    return Inputs(data.resized((m, n)), sides, axes, bounds, levels, held, markers)
+    inputs = Inputs(data.resized((m, n)), sides, axes, validation=held, missing_values=markers)
+    inputs = describe_values(inputs, profile, scales, kinds, value_range)
+    if repeats.count and duplicates == "mean" and any(x.is_category for x in inputs.columns or ()):
+        repeats.report("error", axes.values)  # the mean of two levels is no level
+    return inputs
 
 
 @dataclass

@@ -12,6 +12,7 @@ from fastgmc.inputs.checks import computed, library_of
 from fastgmc.inputs.frames import align_companion, strip_labels
 from fastgmc.inputs.matrix import GraphSizes, is_triplets, read_matrix
 from fastgmc.inputs.ordering import Repeats, in_order
+from fastgmc.inputs.tables import without_markers
 
 
 class Reader(Protocol):
@@ -55,7 +56,10 @@ class LocalReader:
         return align_companion(companion, self._given, self.axes, name)
 
     def read(self, shape: Any, markers: Markers, sizes: GraphSizes) -> EntrySet:
-        return read_matrix(self.observed, shape, markers, sizes, self._weights)
+        values = self.observed
+        if markers:
+            values, markers = without_markers(values, self.axes.types, markers)
+        return read_matrix(values, shape, markers, sizes, self._weights)
 
     def in_order(self, raw: EntrySet, duplicates: str) -> tuple[EntrySet, Repeats]:
         assert isinstance(raw, Observations)

@@ -1,19 +1,21 @@
 """What `complete` hands to a method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
+from fastgmc.core.columns import Range
 from fastgmc.core.entries import EntrySet, LocalEntries
-from fastgmc.core.problem import Inputs, Range
+from fastgmc.core.problem import Inputs
 from fastgmc.core.sides import Sides
 from fastgmc.core.values import Values
 from fastgmc.errors import InputError
 from fastgmc.kernels.cpu.backend import CpuBackend
 from fastgmc.kernels.protocol import Backend
 from fastgmc.methods.warm import WarmStart
+from fastgmc.model.encoding import Encoding
 from fastgmc.monitor import Monitor
 
 
@@ -29,6 +31,7 @@ class Stream(IntEnum):
     SAMPLE = 6
     BLEND = 7
     PROBES = 8
+    DRAWS = 9
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,26 @@ class Job:
     """If this is only a sample on which to choose options, the whole problem's entries."""
     is_auto: bool = False
     """Whether the caller left the choice of method open."""
+    owners: np.ndarray | None = None
+    """If the caller's columns differ in kind or in units, which of them each column here is of."""
+    has_column_units: bool = False
 
     @classmethod
     def of(
-        cls, inputs: Inputs, backend: Backend, host: CpuBackend, seed: int, monitor: Monitor
+        cls,
+        inputs: Inputs,
+        encoding: Encoding,
+        backend: Backend,
+        host: CpuBackend,
+        seed: int,
+        monitor: Monitor,
     ) -> "Job":
-        given = inputs.data, inputs.sides, inputs.value_range, inputs.levels, inputs.validation
-        return cls(*given, backend, host, seed, monitor)
+        """On the standard matrix."""
+        owners = encoding.owners(len(inputs.columns)) if inputs.columns else None
+        own = encoding.standard(inputs)
+        given = own.data, own.sides, own.whole.bounds, own.whole.levels, own.validation
+        job = cls(*given, backend, host, seed, monitor)
+        return replace(job, owners=owners, has_column_units=inputs.scales == "columns")
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64([self.seed, stream]))

@@ -38,6 +38,8 @@ class Candidate(NamedTuple):
 
     full: Options
     quick: Options | None = None
+    may_lead: bool = True
+    """False if it must first prove better than the lead."""
 
 
 class Solver(ABC, Generic[OwnOptions]):

@@ -92,6 +92,25 @@ class Embedding:
 
 
 @dataclass(frozen=True)
+class CellVariances:
+    """For a model whose rows have an exact posterior. A cell's then depends on its row's gaps.
+
+    Attributes
+    ----------
+    table : ndarray of shape (m, n)
+        What the uncertainty about its row adds to each entry's variance.
+    stretches : ndarray of shape (n,)
+        A factor for each column's deviations.
+    prior : ndarray of shape (1 + rank, 1 + rank)
+        The covariance of a row's offset over `scale`, and its factors over the root of that.
+    """
+
+    table: np.ndarray
+    stretches: np.ndarray
+    prior: np.ndarray
+
+
+@dataclass(frozen=True)
 class Model:
     """`scale` is the unit of the deviations. It is None for as long as they are not known."""
 
@@ -99,6 +118,7 @@ class Model:
     cols: Embedding
     likelihood: Likelihood = field(default_factory=Normal)
     scale: float | None = None
+    cells: CellVariances | None = None
 
     @classmethod
     def of(
@@ -119,6 +139,14 @@ class Model:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.cols)
 
+    @property
+    def is_transposed(self) -> bool:
+        return self.rows.offset_column == 1
+
+    def likelihood_at(self, rows: np.ndarray, cols: np.ndarray) -> Likelihood:
+        """For arrays over the cells at these positions, which broadcast."""
+        return self.likelihood.at(rows if self.is_transposed else cols)
+
     def is_finite(self) -> bool:
         parts = (part for side in self.sides for part in (side.vectors, side.noise, side.variance))
         return all(np.isfinite([part.min(), part.max()]).all() for part in parts)
@@ -131,7 +159,11 @@ class Model:
         """Of a new latent value: noise, and the variances of both nodes. Positions broadcast."""
         noise = self.rows.noise[rows] * self.cols.noise[cols]
         variance = noise + self.rows.variance[rows] + self.cols.variance[cols]
-        return (self.scale or 1.0) * np.sqrt(variance)
+        if self.cells is None:
+            return (self.scale or 1.0) * np.sqrt(variance)
+        rows, cols = (cols, rows) if self.is_transposed else (rows, cols)
+        variance += self.cells.table[rows, cols]
+        return (self.scale or 1.0) * self.cells.stretches[cols] * np.sqrt(variance)
 
     def moments(
         self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray
@@ -143,7 +175,8 @@ class Model:
         def observe(start: int) -> None:
             part = slice(start, start + CACHED_CELLS)
             latent = mean[part], self.deviation(rows[part], cols[part])
-            mean[part], deviation[part] = self.likelihood.moments(*latent)
+            likelihood = self.likelihood_at(rows[part], cols[part])
+            mean[part], deviation[part] = likelihood.moments(*latent)
 
         host.team.map(observe, range(0, len(rows), CACHED_CELLS))
         return mean, deviation
@@ -162,7 +195,8 @@ class Model:
         def observe(start: int) -> None:
             part = slice(start, start + step)
             deviation = self.deviation(rows[part, None], cols)
-            block[part] = self.likelihood.moments(block[part], deviation)[0]
+            likelihood = self.likelihood_at(rows[part, None], cols)
+            block[part] = likelihood.moments(block[part], deviation)[0]
 
         if not self.likelihood.is_linear:
             host.team.map(observe, range(0, len(rows), step))
@@ -175,10 +209,18 @@ class Model:
         """The model on these rows and columns. One past the end is average, and less sure."""
         taken = []
         for axis, (side, nodes) in enumerate(zip(self.sides, (rows, cols), strict=True)):
-            has_unknown = nodes.max(initial=0) >= len(side)
+            has_unknown = nodes.max(initial=0) >= len(side) and (axis == 1 or self.cells is None)
             variety = self.variety(axis, self.scale) if has_unknown and self.scale else 0.0
             taken.append(side.taking(nodes, variety))
-        return replace(self, rows=taken[0], cols=taken[1])
+        model = Model(taken[0], taken[1], self.likelihood.at(cols), self.scale)
+        if self.cells is None or self.scale is None:
+            return model
+        (m, n), design = self.shape, model.cols.factors / np.sqrt(self.scale)
+        table = self.cells.table.take(rows, 0, mode="clip").take(cols, 1, mode="clip")
+        table[rows >= m] = np.einsum("jk,jk->j", design @ self.cells.prior[1:, 1:], design)
+        table[:, cols >= n] = self.cells.table.mean()
+        stretches = np.append(self.cells.stretches, 1.0).take(cols, mode="clip")
+        return replace(model, cells=CellVariances(table, stretches, self.cells.prior))
 
     def variety(self, axis: int, scale: float) -> float:
         """How much the latent means vary between rows (axis 0) or columns, over `scale` squared."""

@@ -16,11 +16,10 @@ from fastgmc.kernels.cpu.backend import CpuBackend
 from fastgmc.linalg.coupling import neighbourhoods
 from fastgmc.linalg.smoothing import fill_unknown_nodes
 from fastgmc.model.factors import Model
+from fastgmc.model.posterior import Padded, Posteriors
 from fastgmc.model.prior import UNLINKED, NodePrior, RowSpace
 
-LINEARISATIONS = 5  # of a likelihood that is not linear; more change little
 STRAYING = 1.5  # how much further from its neighbours a new row is than a fitted one, in variance
-NUDGE = 1e-3  # in standard deviations, for the likelihood's slope
 
 
 @dataclass(frozen=True)
@@ -66,29 +65,49 @@ def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -
         breadths[linked] = _breadths(prior, new.edges[linked, : new.n_known], model, usual)
         informed[linked] = True
     space.move(newcomers, points - space.points(newcomers))
-    model.rows.variance[newcomers] = (
-        prior.variances(breadths[newcomers]) @ whitened_metric.diagonal()
-    )
-
-    updated = np.flatnonzero(new.entries.counts(0))
-    before, added = new.earlier(updated), new.entries.pattern_of(updated)
-    drifts = prior.means(before.astype(bool) + added) - prior.means(before.astype(bool))
-    whitened_drifts = drifts @ np.linalg.pinv(prior.root, 1e-6).T
-    regressors, variances = space.design @ prior.root, prior.variances(breadths[updated])
-    for k, row in enumerate(updated.tolist()):
-        update = _RowUpdate(host, model, row, regressors, variances[k])
-        old, fresh = slice(*before.indptr[k : k + 2]), slice(*added.indptr[k : k + 2])
-        update.recall(before.indices[old], before.data[old])
-        move, precision = update.solve(new.entries.subset(fresh), whitened_drifts[k])
-        space.move(updated[k : k + 1], prior.root @ move)
-        model.rows.variance[row] = np.trace(np.linalg.solve(precision, whitened_metric))
+    prior = replace(prior, breadths=breadths)
+    posteriors = Posteriors(host, model, prior)
+    _set_variances(posteriors, newcomers, prior.variances(breadths[newcomers]))
+    _update(posteriors, space, new)
 
     informed[: new.n_known] = True
     if new.edges is not None and not informed.all():  # rows that know only other new rows
         filled = fill_unknown_nodes(host, new.edges, space.points(np.arange(size)), informed)
         strangers = np.flatnonzero(~informed & (np.diff(new.edges.indptr) > 0))
         space.move(strangers, prior.coupling.means(new.edges[strangers], filled))
-    return replace(prior, breadths=breadths)
+    return prior
+
+
+def _update(posteriors: Posteriors, space: RowSpace, new: Arrivals) -> None:
+    """Move each row that has new entries to its posterior mean."""
+    prior, updated = posteriors.prior, np.flatnonzero(new.entries.counts(0))
+    before, added = new.earlier(updated), new.entries.pattern_of(updated, weighted=True)
+    had = before.astype(bool)
+    drifts = prior.means(had + added.astype(bool)) - prior.means(had)
+    drifts = drifts @ np.linalg.pinv(prior.root, 1e-6).T
+    for places in posteriors.batches(np.diff(before.indptr) + np.diff(added.indptr)):
+        rows = updated[places]
+        precisions = posteriors.precisions(Padded.of(rows, before, places))
+        fresh = Padded.of(rows, added, places)
+        values = new.entries.values[fresh.numbers]
+        moves, precisions = posteriors.updated(precisions, fresh, values, drifts[places])
+        space.move(rows, moves @ prior.root.T)
+        _set_variances(posteriors, rows, np.linalg.inv(precisions))
+
+
+def _set_variances(posteriors: Posteriors, rows: np.ndarray, covariances: np.ndarray) -> None:
+    """Of rows with these whitened covariances: (b, k, k), or just the diagonals, (b, k)."""
+    model, regressors, is_diagonal = posteriors.model, posteriors.regressors, covariances.ndim == 2
+    if model.cells and not model.is_transposed:
+        model.cells.table[rows] = (
+            covariances @ (regressors**2).T
+            if is_diagonal
+            else np.einsum("bkj,jk->bj", covariances @ regressors.T, regressors).clip(0)
+        )
+    elif is_diagonal:
+        model.rows.variance[rows] = covariances @ posteriors.metric.diagonal()
+    else:
+        model.rows.variance[rows] = np.einsum("bkl,kl->b", covariances, posteriors.metric)
 
 
 def _breadths(prior: NodePrior, edges: sparse.csr_array, model: Model, usual: float) -> np.ndarray:
@@ -100,74 +119,3 @@ def _breadths(prior: NodePrior, edges: sparse.csr_array, model: Model, usual: fl
     averages, counts = neighbourhoods(edges)
     inherited = averages @ model.rows.variance[: edges.shape[1]] * prior.coupling.pulls(edges) ** 2
     return STRAYING + (STRAYING + inherited / max(usual, 1e-12)) / counts
-
-
-class _RowUpdate:
-    """One row's posterior, in coordinates in which its prior has these `variances`."""
-
-    def __init__(
-        self,
-        host: CpuBackend,
-        model: Model,
-        row: int,
-        regressors: np.ndarray,
-        variances: np.ndarray,
-    ) -> None:
-        self.host, self.model, self.row = host, model, row
-        self.regressors, self.variances = regressors, variances
-        self.precision = np.diag(1 / variances)
-
-    def recall(self, cols: np.ndarray, weights: np.ndarray) -> None:
-        """Count the information in the row's earlier entries."""
-        if len(cols):
-            _, slope, scatter = self._linearised(cols, self._latent(cols), weights, 0.0)
-            regressors = self.regressors[cols]
-            self.precision += (regressors.T * (slope**2 / scatter)) @ regressors
-
-    def solve(self, entries: Observations, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The move to the posterior mean, and its precision. The prior mean moves by `drift`.
-
-        A likelihood is linearised over the whole posterior so far, not at one point, where it
-        may be flat.
-        """
-        cols, scale, is_linear = entries.cols, self.model.scale, self.model.likelihood.is_linear
-        regressors, start = self.regressors[cols], self._latent(cols)
-        weights, move = entries.times_weights(np.ones(len(cols))), np.zeros(len(drift))
-        precision, breadth = self.precision, np.zeros(len(cols))
-        for _ in range(1 if is_linear else LINEARISATIONS):
-            if not is_linear:
-                breadth = np.einsum(
-                    "ij,ji->i", regressors, np.linalg.solve(precision, regressors.T)
-                )
-            shift = regressors @ move
-            mean, slope, scatter = self._linearised(cols, start + scale * shift, weights, breadth)
-            precision = self.precision + (regressors.T * (slope**2 / scatter)) @ regressors
-            targets = (entries.values - mean) / scale + slope * shift
-            evidence = regressors.T @ (slope * targets / scatter) + drift / self.variances
-            move = np.linalg.solve(precision, evidence)
-        return move, precision
-
-    def _latent(self, cols: np.ndarray) -> np.ndarray:
-        rows = np.full(len(cols), self.row, np.int32)
-        return self.model.latent(self.host, rows, cols.astype(np.int32, copy=False))
-
-    def _linearised(
-        self, cols: np.ndarray, latent: np.ndarray, weights: np.ndarray, breadth: np.ndarray | float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The entries' means, their slopes in the latent value, and their scatter about that line.
-
-        The latent values are uncertain by the variance `breadth`. Variances are over scale ** 2.
-        """
-        model, likelihood = self.model, self.model.likelihood
-        assert model.scale
-        noise = model.rows.noise[self.row] * model.cols.noise[cols]
-        variance = (noise + model.cols.variance[cols] + 1e-9) / weights
-        if likelihood.is_linear:
-            return latent, np.ones(len(cols)), variance
-        deviation = model.scale * np.sqrt(variance + breadth)
-        mean, spread = likelihood.moments(latent, deviation)
-        ahead = likelihood.moments(latent + NUDGE * deviation, deviation)[0]
-        slope = (ahead - mean) / (NUDGE * deviation)
-        scatter = np.maximum((spread / model.scale) ** 2 - slope**2 * breadth, 0)
-        # The added variance keeps one surprise, where the likelihood is flat, from taking over.
-        return mean, slope, scatter + variance / 20

@@ -1,8 +1,9 @@
 """Prediction intervals: a model's own deviations, corrected by its errors on held-out entries."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +13,50 @@ from fastgmc.model.gaps import Gap
 
 MAX_SCORES = 5000  # enough for the quantiles of a 99.9% interval
 MIN_FOR_QUANTILES = 40  # with fewer errors, a normal distribution of their size is a better guide
+OUTLYING = 6  # standard deviations, beyond which an error does not widen every draw
 MIN_FOR_SIZE = 8  # with fewer, the model's own deviation is
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """`scores` are held-out values less their estimates, in standard deviations, ascending."""
+    """`scores` are held-out values less their estimates, in standard deviations, ascending.
+
+    `columns` holds the column of each, if the columns differ and each is calibrated by itself.
+    """
 
     scores: np.ndarray
+    columns: np.ndarray | None = None
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Calibration":
-        kept = np.linspace(0, len(scores) - 1, min(len(scores), MAX_SCORES))
-        return cls(np.sort(scores)[kept.round().astype(int)])
+    def of(cls, scores: np.ndarray, columns: np.ndarray | None = None) -> "Calibration":
+        limit = MAX_SCORES * (1 if columns is None else len(np.unique(columns)))
+        kept = np.linspace(0, len(scores) - 1, min(len(scores), limit))
+        kept = np.argsort(scores)[kept.round().astype(int)]
+        return cls(scores[kept], None if columns is None else columns[kept].astype(np.int32))
+
+    @property
+    def n_columns(self) -> int:
+        return 0 if self.columns is None else 1 + int(self.columns.max(initial=-1))
+
+    def by_column(self, statistic: Callable[["Calibration"], Any], n: int) -> np.ndarray:
+        """Shape (..., n + 1). A column with few scores leans on all, and the last has none."""
+        pooled = np.asarray(statistic(self), float)
+        found = np.repeat(pooled[..., None], n + 1, axis=-1)
+        if self.columns is not None:
+            counts = np.bincount(self.columns)
+            parts = np.split(self.scores[np.argsort(self.columns, kind="stable")], counts.cumsum())
+            for column in np.flatnonzero(counts >= MIN_FOR_SIZE):
+                trust = counts[column] / (counts[column] + MIN_FOR_SIZE)
+                found[..., column] += trust * (statistic(Calibration(parts[column])) - pooled)
+        return found
+
+    def stretch(self) -> float:
+        """The errors' size in standard deviations, if it is clearly not 1."""
+        if (count := len(self.scores)) < MIN_FOR_SIZE:
+            return 1.0
+        squares = np.minimum(self.scores**2, OUTLYING**2 * max(np.median(self.scores**2), 1))
+        is_clear = abs(squares.mean() - 1) > 3 * squares.std() / np.sqrt(count)
+        return max(float(np.sqrt(squares.mean())), 1e-6) if is_clear else 1.0
 
     @property
     def has_quantiles(self) -> bool:
@@ -44,9 +76,24 @@ class Calibration:
 
 
 def multiples_by_kind(calibrations: Mapping[Gap, Calibration], level: float) -> np.ndarray:
-    """`Calibration.multiples` in shape (2, len(Gap)). A kind with none takes the nearest one's."""
-    found = {kind: calibration.multiples(level) for kind, calibration in calibrations.items()}
-    return np.transpose([found[_nearest_kind(kind, set(found))] for kind in Gap])
+    """`Calibration.multiples` in shape (2, len(Gap), n + 1), for n calibrated columns."""
+    return _by_kind(calibrations, lambda calibration: calibration.multiples(level))
+
+
+def stretches_by_kind(calibrations: Mapping[Gap, Calibration]) -> np.ndarray:
+    """`Calibration.stretch` in shape (len(Gap), n + 1)."""
+    return _by_kind(calibrations, Calibration.stretch)
+
+
+def _by_kind(
+    calibrations: Mapping[Gap, Calibration], statistic: Callable[[Calibration], Any]
+) -> np.ndarray:
+    """A kind with no calibration takes the nearest one's."""
+    n = max(calibration.n_columns for calibration in calibrations.values())
+    found = {
+        kind: calibration.by_column(statistic, n) for kind, calibration in calibrations.items()
+    }
+    return np.stack([found[_nearest_kind(kind, set(found))] for kind in Gap], axis=-2)
 
 
 def _nearest_kind(kind: Gap, measured: set[Gap]) -> Gap:

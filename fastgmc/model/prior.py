@@ -94,6 +94,8 @@ def learn_prior(
     host: CpuBackend, model: Model, data: EntrySet, axis: int, graph: sparse.csr_array | None
 ) -> NodePrior:
     """Of the rows (axis 0) or the columns. Entries that will not be kept give no features."""
+    if model.cells and axis == 0:
+        return _given_prior(model.cells.prior, len(model.rows))
     space, counts = RowSpace(model.transposed() if axis else model), data.counts(axis)
     known = np.flatnonzero(counts)
     known = known[:: 1 + max(len(known) // MAX_NODES, len(data) // MAX_ENTRIES)]
@@ -133,6 +135,13 @@ def learn_prior(
     breadths[empty] = space.rows.variance[empty] / (usual + lost)
     shares = {name: float(share) for name, share in shares.items()}
     return NodePrior(blocks, coefficients, root, coupling, narrowing, breadths, shares)
+
+
+def _given_prior(covariance: np.ndarray, n_nodes: int) -> NodePrior:
+    """Of a method that has one. Edges that come later are trusted, and halve the variance."""
+    root, narrowing = _joint_axes(covariance, covariance / 2)
+    no_features, breadths = np.empty((0, len(root))), np.full(n_nodes, UNLINKED)
+    return NodePrior((), no_features, root, Coupling.trusting(), narrowing, breadths, {})
 
 
 def _learn_blocks(host: CpuBackend, pattern: sparse.csr_array) -> tuple[FeatureBlock, ...]:

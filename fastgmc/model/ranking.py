@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from fastgmc.kernels.cpu.backend import CpuBackend, host_backend
+from fastgmc.model.answers import Answers
 from fastgmc.model.factors import Model
-from fastgmc.model.predictor import Predictor
 
 BLOCK_SCORES = 2**22  # held at once by each thread
 MAX_ROWS = 128  # of a block; more would not make the product faster
@@ -15,7 +15,7 @@ FEW_CORRECTED = 1 / 8  # of the columns; beyond it, scoring all of them exactly 
 
 def top_columns(
     host: CpuBackend,
-    predictor: Predictor,
+    answers: Answers,
     rows: np.ndarray,
     candidates: np.ndarray,
     seen: sparse.csr_array,
@@ -30,12 +30,11 @@ def top_columns(
     columns, scores = np.zeros((len(rows), k), np.int32), np.full((len(rows), k), np.nan)
     if not (len(rows) and len(candidates)):
         return columns, scores
-    model, serial = predictor.model, host_backend(1)  # each thread works on a block of its own
-    left, right = _in_float32(model, rows, candidates)
-    corrected = np.flatnonzero(predictor.is_corrected(1, candidates))
-    needs_exact = predictor.is_corrected(0, rows) | (
-        len(corrected) > FEW_CORRECTED * right.shape[1]
-    )
+    model, serial = answers.model, host_backend(1)  # each thread works on a block of its own
+    corrected = np.flatnonzero(answers.is_corrected(1, candidates))
+    needs_exact = answers.is_corrected(0, rows) | (len(corrected) > FEW_CORRECTED * len(candidates))
+    if not needs_exact.all():
+        left, right = _in_float32(model, rows, candidates)
     spare = 0 if model.likelihood.is_linear else SHORTLIST
     step = int(np.clip(BLOCK_SCORES // len(candidates), 1, MAX_ROWS))
     starts, places = seen.indptr.astype(np.int64), seen.indices.astype(np.int32)
@@ -43,7 +42,7 @@ def top_columns(
     def rank(first: int) -> None:
         part = slice(first, first + step)
         if needs_exact[part].any():
-            screening, width = sign * predictor.block(serial, rows[part], candidates), k
+            screening, width = sign * answers.block(serial, rows[part], candidates), k
         else:
             screening, width = (sign * left[part]) @ right, k + spare + len(corrected)
             screening[:, corrected] = np.inf  # their latent scores say too little, so list all
@@ -53,9 +52,7 @@ def top_columns(
 
         cols = candidates[shortlist]
         cells = np.repeat(rows[part], cols.shape[1]), cols.ravel()
-        estimates = np.where(
-            shortlist < 0, np.nan, predictor.at(serial, *cells).reshape(cols.shape)
-        )
+        estimates = np.where(shortlist < 0, np.nan, answers.at(serial, *cells).reshape(cols.shape))
         # Where a likelihood saturates, the latent scores break the ties.
         latent = np.take_along_axis(screening, shortlist, 1)
         order = np.lexsort((cols, -latent, -sign * estimates))[:, :k]

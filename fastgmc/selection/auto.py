@@ -30,6 +30,7 @@ from fastgmc.selection.weights import Ledger, blend_weights
 
 BUDGET, MAX_HOLD_OUTS = 0.7, 4  # for further hold-outs, the former in times of the last fit
 ENOUGH_ENTRIES = 300  # of a kind, for the quantiles of its intervals
+ENOUGH_IN_COLUMN = 800  # where each is calibrated by itself: its coverage to about 1%
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Verdict:
 def candidates(job: Job) -> list[Candidate]:
     """The methods that "auto" may try. The first leads."""
     offered = (kind.candidate(job) for kind in registry.SOLVERS)
-    return [candidate for candidate in offered if candidate]
+    return sorted(filter(None, offered), key=lambda candidate: not candidate.may_lead)
 
 
 def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: bool) -> Verdict:
@@ -76,7 +77,7 @@ def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: 
         ledger = ledger_of(held, fits, error)
 
     for _ in range(_affordable_hold_outs(job, entrants[0].solver, fits[0]) if is_blend else 0):
-        thin = _thin_kinds(ledger, trials.kinds)
+        thin = _thin_kinds(ledger, trials.kinds, job)
         if job.monitor.stopped or not thin or not (held := trials.draw(thin)):
             break
         again = [
@@ -93,7 +94,7 @@ def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: 
     members: list[str | Options] = [fit.method for fit in fits] + [x.name for x in remedies]
     used = [k for k in range(len(members)) if k == 0 or weights.table[:, :, k].any()]
     evidence = Evidence(
-        calibrations(ledger, weights),
+        calibrations(ledger, weights, job),
         error,
         scorecards(ledger, weights, remedies, trials.score.span),
         is_blend,
@@ -112,7 +113,7 @@ def _affordable_hold_outs(job: Job, lead: Solver[Any], trial: Fit) -> int:
     return int(min(BUDGET / lead.relative_cost(trial), MAX_HOLD_OUTS))
 
 
-def _thin_kinds(ledger: Ledger, wanted: set[Gap]) -> set[Gap]:
+def _thin_kinds(ledger: Ledger, wanted: set[Gap], job: Job) -> set[Gap]:
     """Those of which too little has been held out. Entries of the commonest value say little."""
     enough = set()
     for kind, part in ledger.by_kind().items():
@@ -120,4 +121,6 @@ def _thin_kinds(ledger: Ledger, wanted: set[Gap]) -> set[Gap]:
         telling = part.units[part.truth != values[counts.argmax()]]
         if len(part) >= ENOUGH_ENTRIES and len(np.unique(telling)) >= ENOUGH_UNITS:
             enough.add(kind)
+    if job.owners is not None and len(ledger) < ENOUGH_IN_COLUMN * len(job.owners):
+        enough.discard(Gap.SCATTERED)
     return wanted - enough

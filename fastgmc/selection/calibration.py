@@ -54,4 +54,4 @@ def _from_one_trial(job: Job, options: Options, known: Evidence | None) -> Evide
     ledger = trials.ledger(held, trial, (x.fit(job, held.train, trial.model) for x in MEANS), error)
     weights = BlendWeights.lead_alone(len(ledger.estimates))
     cards = scorecards(ledger, weights, MEANS, trials.score.span)
-    return Evidence(calibrations(ledger, weights), error, cards)
+    return Evidence(calibrations(ledger, weights, job), error, cards)

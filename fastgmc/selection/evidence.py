@@ -22,14 +22,21 @@ N_PROBES = 10_000  # random cells, among which gaps of a thousandth of the matri
 LEVEL = 1.02  # an error within this factor of another is as good
 
 
-def calibrations(ledger: Ledger, weights: BlendWeights) -> dict[Gap, Calibration]:
+def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, Calibration]:
     """For each kind in the ledger. New nodes get the lead alone, so they may need their own."""
     parts = ledger.by_kind()
     estimates = {kind: part.blended(weights) for kind, part in parts.items()}
     easiest = parts[min(parts)]
     if (estimates[min(parts)] != easiest.estimates[0]).any():
         parts[Gap.NEW], estimates[Gap.NEW] = easiest, easiest.estimates[0]
-    return {kind: Calibration.of(_scores(parts[kind], estimates[kind])) for kind in parts}
+    # In the other kinds, a column has too few independent errors to go by.
+    by_column = (Gap.SCATTERED, Gap.ROW, Gap.NEW) if job.owners is not None else ()
+    return {
+        kind: Calibration.of(
+            _scores(part, estimates[kind]), part.cells[1] if kind in by_column else None
+        )
+        for kind, part in parts.items()
+    }
 
 
 def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job: Job) -> Evidence:
@@ -49,7 +56,7 @@ def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job:
         if kind <= Gap.RUN and others and probed.any():
             now = lead.moments(job.host, rows[probed], cols[probed])[1] / span
             ratio = np.median(part.deviations) / np.median(now)
-            found[kind] = Calibration(found[kind].scores * ratio**others)
+            found[kind] = replace(found[kind], scores=found[kind].scores * ratio**others)
     return replace(evidence, calibrations=found)
 
 
@@ -89,7 +96,9 @@ def still_valid(options: Options, job: Job, kinds: set[Gap]) -> Evidence | None:
         return None
     cards = evidence.scorecards
     is_level = all(x in cards and cards[x].rmse <= LEVEL * cards[x].remedy_rmse for x in kinds)
-    is_general = not len(evidence.weights.lines)  # lines are by position, which may have changed
+    # Lines and columns are by position, which may have changed.
+    by_column = job.owners is not None or any(x.n_columns for x in evidence.calibrations.values())
+    is_general = not (len(evidence.weights.lines) or by_column)
     return (
         evidence if is_level and is_general and evidence.interpolated == interpolable(job) else None
     )

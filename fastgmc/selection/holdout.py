@@ -96,12 +96,23 @@ class HoldOuts:
         return min(len(self.data) - 1, round(share * len(self.data)), limit)
 
     def _taken(self, numbers: np.ndarray, marks: "_Marks") -> HeldOut:
+        numbers = self._in_whole_cells(numbers)
         entries = self.data.take(numbers)
         kinds, units = marks.describe(entries)
         judged = kinds != _Marks.UNUSED
         return HeldOut(
             self.data.without(numbers), entries.subset(judged), kinds[judged], units[judged]
         )
+
+    def _in_whole_cells(self, numbers: np.ndarray) -> np.ndarray:
+        """A category's columns would give each other away, so all go where the first does."""
+        owners = self.job.owners
+        if owners is None or np.diff(owners).all():
+            return numbers
+        widths = np.bincount(owners)[owners] * (np.diff(owners, prepend=-1) > 0)
+        counts = widths[self.data.take(numbers).cols]
+        whole = np.repeat(numbers - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        return whole if 0 < len(whole) < len(self.data) else numbers
 
     def _scattered(self, count: int) -> np.ndarray:
         return np.sort(self.rng.choice(len(self.data), count, replace=False, shuffle=False))

@@ -39,7 +39,9 @@ class Subproblem:
         if warm:
             warm = replace(warm, model=warm.model.taking(*map(np.flatnonzero, kept)))
         data = job.data.renumbered(places, shape)
-        return cls(replace(job, data=data, sides=(rows, cols), warm=warm, spectra={}), places)
+        owners = None if job.owners is None else job.owners[kept[1]]
+        job = replace(job, data=data, sides=(rows, cols), warm=warm, spectra={}, owners=owners)
+        return cls(job, places)
 
     def nodes(self, axis: int) -> np.ndarray:
         """The position in the whole problem of each row (axis 0) or column here."""

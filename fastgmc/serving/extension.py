@@ -12,6 +12,7 @@ from fastgmc.core.sides import bare_sides
 from fastgmc.errors import InputError
 from fastgmc.inputs.additions import read_new_edges, read_new_entries
 from fastgmc.inputs.checks import computed
+from fastgmc.inputs.kinds import described_columns
 from fastgmc.inputs.matrix import check_size
 from fastgmc.kernels.cpu.backend import host_backend
 from fastgmc.model.folding import Arrivals, fold_rows
@@ -24,7 +25,7 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
         raise InputError("fold_in needs new entries, new edges, or both.")
     observed, weights = computed(observed, weights)
     labels, sizes = list(inputs.axes.labels), list(known)
-    added = read_new_entries(observed, weights, inputs.missing_values, labels, sizes)
+    added, types = read_new_entries(observed, weights, inputs, labels, sizes)
     edges = [
         None if graph is None else read_new_edges(graph, axis, known[axis], labels, sizes)
         for axis, graph in enumerate(graphs)
@@ -39,15 +40,31 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
             "This fit was made on a cluster and keeps no entries, so fold_in takes entries of "
             "new rows and columns only. To update known ones, refit."
         )
-    before, added = state.entries.resized(shape), added.resized(shape)
-    extended = replace(
-        inputs,
-        data=_merged(before, added, state.mean_weight),
-        sides=bare_sides(shape),
-        axes=replace(inputs.axes, labels=(labels[0], labels[1])),
-        validation="auto",
-    )
-    return replace(_folded(state, before, added, edges), inputs=extended)
+    added, columns = added.resized(shape), inputs.columns
+    axes = replace(inputs.axes, labels=(labels[0], labels[1]), types=types)
+    if columns and shape[1] > known[1]:
+        columns += described_columns(added, axes, None, "auto", first=known[1])
+    host = host_backend(state.n_threads)
+    with host.running():
+        encoding = state.encoding.extended(host, added, edges, columns)
+    inputs = replace(inputs, sides=bare_sides(shape), axes=axes, validation="auto", columns=columns)
+    encoding.warn_of_unknown_units(axes, known)
+    return with_entries(replace(state, inputs=inputs, encoding=encoding), added, *edges)
+
+
+def with_entries(
+    state: State,
+    added: Observations,
+    row_edges: sparse.csr_array | None = None,
+    col_edges: sparse.csr_array | None = None,
+) -> State:
+    """`added` has the final shape, to which the state's encoding has already been extended."""
+    before, encoding = state.entries.resized(added.shape), state.encoding
+    inputs = replace(state.inputs, data=_merged(before, added, state.mean_weight))
+    if encoding.widths is not None:  # only their places are needed
+        before = encoding.entries(before).collect()
+    edges = [row_edges, encoding.graph(col_edges)]
+    return replace(_folded(state, before, encoding.entries(added).collect(), edges), inputs=inputs)
 
 
 def _folded(
@@ -64,11 +81,10 @@ def _folded(
         return weights / state.mean_weight if entries.has_weights else weights
 
     with host.running():
-        own = replace(
-            added, values=added.values - predictor.correction(host, added.rows, added.cols)
-        )
-        if added.has_weights:
-            own = replace(own, weights=added.weights / state.mean_weight)
+        values = added.values - predictor.correction(host, added.rows, added.cols)
+        # The correction must not move a value off its level, or off a tie.
+        stays = model.likelihood.codes(values) == model.likelihood.codes(added.values)
+        own = state.relative(replace(added, values=np.where(stays, values, added.values)))
         in_new_col = added.cols >= n
         arrivals = Arrivals(own.subset(~in_new_col), partial(earlier, before, 0), m, edges[0])
         row_prior = fold_rows(host, model, row_prior, arrivals)

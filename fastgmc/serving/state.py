@@ -9,12 +9,13 @@ from fastgmc.core.entries import Observations
 from fastgmc.core.problem import Inputs
 from fastgmc.errors import InputError
 from fastgmc.kernels.backends import choose_backends
-from fastgmc.kernels.cpu.backend import host_backend
+from fastgmc.kernels.cpu.backend import CpuBackend, host_backend
 from fastgmc.methods.job import Job
 from fastgmc.methods.options import Evidence
+from fastgmc.model.answers import Answers
+from fastgmc.model.encoding import Encoding
 from fastgmc.model.factors import Model
 from fastgmc.model.intervals import with_deviations
-from fastgmc.model.predictor import Predictor
 from fastgmc.model.prior import NodePrior, learn_prior
 from fastgmc.monitor import Monitor
 from fastgmc.selection.calibration import with_full_evidence
@@ -23,10 +24,14 @@ from fastgmc.selection.fitting import Solution, training_error
 
 @dataclass(frozen=True)
 class State:
-    """In `inputs`, a value that was left out of a saved file is NaN."""
+    """`solution` is of the standard matrix that `encoding` makes of `inputs`.
+
+    In `inputs`, a value that was left out of a saved file is NaN.
+    """
 
     solution: Solution
     inputs: Inputs
+    encoding: Encoding
     dtype: str = "float32"
     seed: int = 0
     n_threads: int | None = None
@@ -49,16 +54,31 @@ class State:
     def evidence(self) -> Evidence | None:
         return self.solution.method.evidence
 
-    def predictor_for(self, rows: np.ndarray, cols: np.ndarray) -> Predictor:
-        """One that knows these positions, among which an unknown node is one past the end."""
-        m, n = self.model.shape
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.solution.predictor, self.encoding, self.inputs.whole)
+
+    def answers_for(self, rows: np.ndarray, cols: np.ndarray) -> Answers:
+        """For these positions, among which an unknown node is one past the end."""
+        m, n = self.inputs.data.shape
         are_known = rows.max(initial=0) < m and cols.max(initial=0) < n
-        return self.solution.predictor if are_known else self._predictor_with_unknowns
+        return self.answers if are_known else self._answers_with_unknowns
 
     @cached_property
-    def _predictor_with_unknowns(self) -> Predictor:
+    def _answers_with_unknowns(self) -> Answers:
         m, n = self.model.shape
-        return self.solution.predictor.extended((m + 1, n + 1))
+        return replace(self.answers, predictor=self.solution.predictor.extended((m + 1, n + 1)))
+
+    def estimates(self, host: CpuBackend) -> np.ndarray:
+        """Of every cell, shape (m, n)."""
+        rows, cols = map(np.arange, self.entries.shape)
+        return self.answers.clipped(self.answers.block(host, rows, cols), cols)
+
+    def relative(self, entries: Observations) -> Observations:
+        """With their weights as multiples of the fit's usual one."""
+        if not entries.has_weights:
+            return entries
+        return replace(entries, weights=entries.weights / self.mean_weight)
 
     def with_model(self, model: Model) -> "State":
         predictor = replace(self.solution.predictor, model=model)
@@ -70,20 +90,21 @@ class State:
             return self
         backend, host = choose_backends("auto", self.dtype, self.n_threads)
         with host.running():
-            job = Job.of(self.inputs, backend, host, self.seed, Monitor())
+            job = Job.of(self.inputs, self.encoding, backend, host, self.seed, Monitor())
             return replace(self, solution=with_full_evidence(job, self.solution))
 
     def with_priors(self) -> "State":
         """With all that fold-in needs, after which the values and graphs can be dropped."""
         if self.priors:
             return self
-        state, data, host = self.with_evidence(), self.inputs.data, host_backend(self.n_threads)
+        state, host = self.with_evidence(), host_backend(self.n_threads)
+        standard = self.encoding.standard(self.inputs)
         with host.running():
             rows, cols = (
-                learn_prior(host, state.model, data, axis, side.prepared().graph)
-                for axis, side in enumerate(self.inputs.sides)
+                learn_prior(host, state.model, standard.data, axis, side.prepared().graph)
+                for axis, side in enumerate(standard.sides)
             )
-        return replace(state, priors=(rows, cols), mean_weight=data.mean_weight)
+        return replace(state, priors=(rows, cols), mean_weight=self.inputs.data.mean_weight)
 
     def without_entries(self, job: Job) -> "State":
         """The model alone, with all that it needs of the entries worked out now."""
@@ -91,7 +112,7 @@ class State:
         if self.model.scale is None:
             # Errors on training entries are too small for intervals, but will do for fold-in.
             error = training_error(job, self.solution)
-            state = state.with_model(with_deviations(self.model, data, error))
+            state = state.with_model(with_deviations(self.model, job.data, error))
         inputs = replace(self.inputs, data=Observations.empty(data.shape), validation="auto")
         return replace(state.with_priors(), inputs=inputs)
 

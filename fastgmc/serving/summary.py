@@ -1,6 +1,8 @@
 """What a fit learned, and how well it does."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +41,10 @@ class Summary:
     shares : dict
         How much of the differences between rows, and between columns, their graph and each
         block of their features explains.
+    scales : "shared", "columns" or "rows"
+        Which have units of their own. Errors are then in their standard deviations.
+    kinds : dict
+        The kind of each column, by its label or position.
     """
 
     method: str
@@ -48,6 +54,8 @@ class Summary:
     weights: dict[str, dict[str, float]]
     n_own_weights: int
     shares: dict[str, float]
+    scales: str
+    kinds: dict[Any, str]
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
@@ -65,6 +73,13 @@ class Summary:
         ]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [f"{self.method}, {self.likelihood} likelihood, {state}"]
+        counted = ", ".join(
+            f"{count:,} {kind}" for kind, count in Counter(self.kinds.values()).items()
+        )
+        units = (
+            "in one unit" if self.scales == "shared" else f"RMSE in the {self.scales}' own spreads"
+        )
+        lines.append(f"Columns: {counted}; {units}")
         if self.gaps:
             lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         if self.n_own_weights:
@@ -93,7 +108,12 @@ def summarise(state: State) -> Summary:
     }
     n_own = len(evidence.weights.lines) if evidence else 0
     likelihood, converged = state.model.likelihood.name, state.solution.converged
-    return Summary(method, likelihood, converged, gaps, weights, n_own, shares)
+    inputs, n = state.inputs, state.entries.shape[1]
+    labels = inputs.axes.values(1, np.arange(n)).tolist()
+    kinds = {label: state.answers.column(k).kind for k, label in enumerate(labels)}
+    return Summary(
+        method, likelihood, converged, gaps, weights, n_own, shares, inputs.scales, kinds
+    )
 
 
 def _percentages(shares: dict[str, float]) -> str:

@@ -9,10 +9,11 @@ from scipy import sparse
 from fastgmc.linalg.coupling import Coupling
 from fastgmc.methods.options import Evidence
 from fastgmc.model.blend import Blend, Table
-from fastgmc.model.factors import Embedding, Model
+from fastgmc.model.factors import CellVariances, Embedding, Model
 from fastgmc.model.features import FEATURE_BLOCKS
 from fastgmc.model.gaps import GapMap
 from fastgmc.model.likelihoods import LIKELIHOODS
+from fastgmc.model.likelihoods.margins import Margins
 from fastgmc.model.predictor import Predictor
 from fastgmc.model.prior import NodePrior
 from fastgmc.storage.archive import Document
@@ -109,7 +110,12 @@ def _write_model(model: Model) -> Document:
         for name, side in zip(SIDES, model.sides, strict=True)
     }
     likelihood = {"name": model.likelihood.name, "parameters": model.likelihood.parameters()}
-    return sides | {"likelihood": likelihood, "scale": model.scale}
+    cells = model.cells and {
+        "variances": model.cells.table,
+        "stretches": model.cells.stretches,
+        "prior": model.cells.prior,
+    }
+    return sides | {"likelihood": likelihood, "scale": model.scale, "cells": cells}
 
 
 def _read_model(document: Document, shape: tuple[int, int]) -> Model:
@@ -122,10 +128,16 @@ def _read_model(document: Document, shape: tuple[int, int]) -> Model:
         popularity = None if part["popularity"] is None else checked(part["popularity"], (size,))
         side = Embedding.of(axis, offsets, checked(part["factors"], (size, rank)))
         sides.append(replace(side, noise=noise, variance=variance, popularity=popularity))
-    likelihood = LIKELIHOODS[document["likelihood"]["name"]](**document["likelihood"]["parameters"])
-    checked(likelihood.moments(np.zeros(3), np.ones(3))[0], (3,))  # its parameters must work
+    kind = ({Margins.name: Margins} | LIKELIHOODS)[document["likelihood"]["name"]]
+    likelihood, n = kind.from_parameters(document["likelihood"]["parameters"]), shape[1]
+    checked(likelihood.moments(np.zeros(n), np.ones(n))[0], (n,))  # its parameters must work
+    cells = document["cells"] and CellVariances(
+        checked(document["cells"]["variances"], shape),
+        checked(document["cells"]["stretches"], (n,)),
+        checked(document["cells"]["prior"], (1 + rank, 1 + rank)),
+    )
     scale = None if document["scale"] is None else float(document["scale"])
-    return Model(sides[0], sides[1], likelihood, scale)
+    return Model(sides[0], sides[1], likelihood, scale, cells)
 
 
 def _read_gaps(document: Document) -> GapMap:

@@ -22,6 +22,14 @@ from fastgmc.selection.fitting import Solution
 from fastgmc.selection.remedies import REMEDIES
 from fastgmc.serving.state import State
 from fastgmc.storage.archive import Document
+from fastgmc.storage.columns import (
+    read_column,
+    read_encoding,
+    read_type,
+    write_column,
+    write_encoding,
+    write_type,
+)
 from fastgmc.storage.labels import read_labels, write_labels
 from fastgmc.storage.models import (
     GAP_KINDS,
@@ -49,11 +57,12 @@ def write_state(state: State, include_data: bool) -> Document:
             for name, labels, prior in zip(SIDES, inputs.axes.labels, state.priors, strict=True)
         },
         "values": {
-            "range": np.array(inputs.value_range),
-            "levels": inputs.levels,
+            **write_column(inputs.whole),
             "missing": None if inputs.missing_values is None else np.array(inputs.missing_values),
             "mean_weight": state.mean_weight,
         },
+        "types": [write_type(own) for own in inputs.axes.types],
+        **write_encoding(state.encoding),
         "entries": {
             "rows": entries.rows,
             "cols": entries.cols,
@@ -78,16 +87,19 @@ def read_state(document: Document) -> State:
     sides = [document[name] for name in SIDES]
     labels = [side["labels"] and read_labels(side["labels"]) for side in sides]
     require(all(x is None or len(x) == size for x, size in zip(labels, (m, n), strict=True)))
+    encoding = read_encoding(document, (m, n))
     inputs = Inputs(
         _read_entries(document["entries"], (m, n)),
         bare_sides((m, n)),
-        Axes((labels[0], labels[1]), document["frame"]),
-        tuple(values["range"].reshape(2).tolist()),
-        values["levels"],
+        Axes((labels[0], labels[1]), document["frame"], tuple(map(read_type, document["types"]))),
+        read_column(values),
+        scales=("rows", "columns")[encoding.units.axis] if encoding.units else "shared",
+        columns=encoding.columns,
         missing_values=None if values["missing"] is None else tuple(values["missing"].tolist()),
     )
-    method = _read_method(document["method"])
-    predictor = read_predictor(document["estimate"], (m, n), method.evidence)
+    width = len(encoding.owners(n))
+    method = _read_method(document["method"], width)
+    predictor = read_predictor(document["estimate"], (m, width), method.evidence)
     has_entries = bool(document["entries"]["complete"])
     require(not has_entries or bool(method.evidence and method.evidence.is_complete))
     history = tuple(
@@ -99,6 +111,7 @@ def read_state(document: Document) -> State:
     return State(
         solution,
         inputs,
+        encoding,
         run["dtype"],
         run["seed"],
         priors=(rows, cols),
@@ -126,9 +139,9 @@ def _write_method(options: Options) -> Document:
     }
 
 
-def _read_method(document: Document) -> Options:
+def _read_method(document: Document, n_columns: int) -> Options:
     kinds = {kind.name: kind.options_type for kind in registry.SOLVERS}
-    evidence = document["evidence"] and _read_evidence(document["evidence"])
+    evidence = document["evidence"] and _read_evidence(document["evidence"], n_columns)
     return kinds[document["name"]](**document["options"]).carrying(evidence)
 
 
@@ -136,6 +149,9 @@ def _write_evidence(evidence: Evidence) -> Document:
     weights = evidence.weights
     return {
         "scores": {GAP_KINDS[kind]: x.scores for kind, x in evidence.calibrations.items()},
+        "score_columns": {
+            GAP_KINDS[kind]: x.columns for kind, x in evidence.calibrations.items() if x.n_columns
+        },
         "error": evidence.error,
         "scorecards": {
             GAP_KINDS[kind]: dict(zip(_SCORECARD, card, strict=True))
@@ -151,15 +167,21 @@ def _write_evidence(evidence: Evidence) -> Document:
     }
 
 
-def _read_evidence(document: Document) -> Evidence:
+def _read_evidence(document: Document, n_columns: int) -> Evidence:
     def by_kind(part: Document) -> dict[Gap, Any]:
         return {Gap(GAP_KINDS.index(name)): content for name, content in part.items()}
 
-    members = tuple(x if isinstance(x, str) else _read_method(x) for x in document["members"])
+    members = tuple(
+        x if isinstance(x, str) else _read_method(x, n_columns) for x in document["members"]
+    )
     lines, scores = document["own_weights"]["positions"], by_kind(document["scores"])
     require(bool(scores) and all(x in REMEDIES for x in members if isinstance(x, str)))
+    columns = {
+        kind: checked(x, scores[kind].shape, np.int32, below=n_columns)
+        for kind, x in by_kind(document["score_columns"]).items()
+    }
     return Evidence(
-        {kind: Calibration(checked(x, (len(x),))) for kind, x in scores.items()},
+        {kind: Calibration(checked(x, (len(x),)), columns.get(kind)) for kind, x in scores.items()},
         float(document["error"]),
         {
             kind: Scorecard(*(card[name] for name in _SCORECARD))

@@ -56,14 +56,18 @@ def upgraded(document: Document) -> Document:
             "popularity": None,
         }
         gaps[name] = {"kinds": np.zeros(size, np.uint8), "places": None}
-    likelihood = {"name": link, "parameters": parameters}
+    likelihood, levels = {"name": link, "parameters": parameters}, inputs["levels"]
     evidence = fit["calibration"] and _evidence(fit["calibration"]["Calibration"], spread["scale"])
     return sides | {
         "shape": shape,
         "frame": axes["library"],
+        "types": [],
+        "columns": None,
+        "units": None,
         "values": {
+            "kind": "real" if levels is None else "binary" if len(levels) == 2 else "ordinal",
             "range": np.array(inputs["value_range"], float),
-            "levels": inputs["levels"],
+            "levels": levels,
             "missing": None if markers is None else np.array(markers, float),
             "mean_weight": state["mean_weight"],
         },
@@ -73,7 +77,8 @@ def upgraded(document: Document) -> Document:
             "complete": state.get("has_entries", True),
         },
         "estimate": {
-            "model": embeddings | {"likelihood": likelihood, "scale": spread["scale"]},
+            "model": embeddings
+            | {"likelihood": likelihood, "scale": spread["scale"], "cells": None},
             "gaps": gaps | {"runs": None},
             "correction": None,
             "members": [],
@@ -109,6 +114,7 @@ def _evidence(calibration: Document, error: float) -> Document:
     """One calibration served every cell."""
     return {
         "scores": {"scattered": calibration["scores"]},
+        "score_columns": {},
         "error": error,
         "scorecards": {},
         "blended": False,

@@ -28,6 +28,7 @@ NOISELESS = 1e4  # a noise precision at which nothing is left to explain
 # be credited with it, although a fresh chain might not find it.
 SOLVED = 0.02
 FEWEST_FOR_FACTORS = 30  # entries off a majority value; factors would only memorise fewer
+LONG_TABLE = 50  # rows for each column, from which a low rank gains nothing on a full covariance
 ROUND = 10  # sweeps between checks of the burn-in, and for a chain to take in a change
 # The budget in cost.py chooses between these limits. The least burn-in is `HOLD` and two rounds
 # to compare.
@@ -60,7 +61,8 @@ class BayesSolver(Solver[Bayes]):
 
     @classmethod
     def candidate(cls, job: Job) -> Candidate | None:
-        return Candidate(Bayes()) if job.is_local else None
+        m, n = job.data.shape
+        return Candidate(Bayes(), Bayes() if m < LONG_TABLE * n else None) if job.is_local else None
 
     def trial(self, split: Split, options: Bayes) -> Fit:
         """Choose the rank, then try each alternative to the first likelihood and noise."""

@@ -5,8 +5,11 @@ from fastgmc.model.likelihoods.base import Likelihood
 from fastgmc.model.likelihoods.censored import Censored
 from fastgmc.model.likelihoods.normal import Normal
 from fastgmc.model.likelihoods.ordinal import Ordinal
+from fastgmc.model.likelihoods.warped import Warped
 
-LIKELIHOODS: dict[str, type[Likelihood]] = {kind.name: kind for kind in (Normal, Ordinal, Censored)}
+LIKELIHOODS: dict[str, type[Likelihood]] = {
+    kind.name: kind for kind in (Normal, Ordinal, Censored, Warped)
+}
 
 
 def suitable_likelihoods(values: Values) -> list[str]:

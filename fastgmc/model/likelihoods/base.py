@@ -32,6 +32,19 @@ class Likelihood(ABC):
         """Before it has adapted. Raises `InputError` if it cannot describe these values."""
         return cls()
 
+    @classmethod
+    def from_parameters(cls, parameters: dict[str, np.ndarray]) -> Self:
+        """The inverse of `parameters`."""
+        return cls(**parameters)
+
+    def at(self, cols: np.ndarray) -> Self:
+        """For arrays whose items lie in these columns. Few likelihoods differ by column."""
+        return self
+
+    def of_column(self, column: int) -> "Likelihood":
+        """How the entries of one column are distributed."""
+        return self
+
     @property
     def least_noise(self) -> float:
         """A floor for the latent noise, as a share of the values' standard deviation."""
@@ -73,6 +86,12 @@ def normal_cdf(x: np.ndarray) -> np.ndarray:
     from scipy.special import ndtr  # slow to import
 
     return ndtr(x)
+
+
+def normal_quantile(shares: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtri
+
+    return ndtri(shares)
 
 
 def normal_density(x: np.ndarray) -> np.ndarray:

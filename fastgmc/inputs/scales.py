@@ -1,0 +1,97 @@
+"""Whether the columns, the rows or neither have units of their own, judged by their values.
+
+The limits are wide, as the methods cope with lines that merely differ in level and in size.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastgmc.core.columns import Column
+from fastgmc.core.entries import EntrySet
+from fastgmc.core.lines import LONG_LINE, LineStatistics
+from fastgmc.core.sides import Sides
+
+SCALES = ("auto", "shared", "columns", "rows")
+MAX_VARIABLES = 256  # lines that are judged one by one; of more, a tenth must stand out
+FEWEST_FOR_SPREAD = 8  # entries in a line
+# How far a line must be from the median one. In a low-rank matrix, the largest of few lines has
+# about 3 times the median spread and the least a twentieth; the deciles of many have 2.5 and 1/5.
+LARGER, LARGER_DECILE = 8, 4
+SMALLER, SMALLER_DECILE = 50, 8
+APART = 5  # centres, in spreads
+FACTOR = 20  # typical sizes of positive values, which may each span several powers of ten
+# An empty line gets no estimate if its side has units, so a small spread must then say more.
+SMALLER_BESIDE_EMPTY = 20
+LEAST_OF_BINARY = 0.1  # of a column, on each value, for two values not to be chance
+
+
+def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
+    """`whole` describes all the values together. The side with fewer lines is tried first."""
+    filled = [int(np.count_nonzero(data.counts(axis))) for axis in (0, 1)]
+    is_discrete, first = whole.levels is not None, int(filled[1] <= filled[0])
+    if whole.kind == "binary" or (is_discrete and len(data) < 0.3 * filled[0] * filled[1]):
+        return "shared"
+    sizes, are_logs = _sizes(data, whole)
+    for axis in (first, 1 - first):
+        one_by_one = axis == first and filled[axis] <= MAX_VARIABLES
+        if sides[axis].path or filled[axis] < 2 or (is_discrete and not one_by_one):
+            continue
+        lines = LineStatistics.of(sizes, axis)
+        # Rows that share a strong signal lie far apart, but seldom columns.
+        if (axis == 1 or one_by_one) and _lie_apart(lines, one_by_one, are_logs):
+            return ("rows", "columns")[axis]
+        if not is_discrete and _spreads_differ(lines, one_by_one, filled[axis] < len(lines.counts)):
+            return ("rows", "columns")[axis]
+    return "shared"
+
+
+def kinds_differ(data: EntrySet, columns: tuple[Column, ...], whole: Column) -> bool:
+    """Whether some column has two values, where the matrix has a scale of other values."""
+    counts = data.counts(1)
+    for position, column in enumerate(columns):
+        if column.kind != "binary" or column.levels is None or counts[position] < LONG_LINE:
+            continue
+        if whole.kind in ("real", "positive"):
+            return True
+        share = np.mean(data.in_column(position) == column.levels[0])
+        is_chance = whole.levels is not None and min(share, 1 - share) < LEAST_OF_BINARY
+        if not is_chance and data.count_of(*column.levels).sum() < len(data) / 2:
+            return True
+    return False
+
+
+def _sizes(data: EntrySet, whole: Column) -> tuple[EntrySet, bool]:
+    """The values off any floor, which all lines would share, and whether they are in logs."""
+    low = data.extremes[0]
+    if low == 0 or (low == whole.bounds[0] and 2 * data.count_of(low)[0] > len(data)):
+        data = data.derive(lambda piece: piece.subset(piece.values > low))
+    if low < 0:
+        return data, False
+    return data.derive(lambda piece: replace(piece, values=np.log(piece.values))), True
+
+
+def _lie_apart(lines: LineStatistics, one_by_one: bool, are_logs: bool) -> bool:
+    used = lines.counts >= (2 if one_by_one else FEWEST_FOR_SPREAD)
+    if np.count_nonzero(used) < 2 or not lines.spreads[used].any():
+        return False
+    means, spreads, counts = lines.means[used], lines.spreads[used], lines.counts[used]
+    usual = np.quantile(spreads[spreads > 0], 0.5, method="lower")
+    distances = np.abs(means - np.quantile(means, 0.5, method="lower"))
+    allowed = APART * np.hypot(spreads, usual) * (1 + (FEWEST_FOR_SPREAD / counts) ** 2 / 4)
+    if are_logs:
+        allowed = np.minimum(allowed, np.log(FACTOR) + 4 * np.maximum(spreads, usual) / counts**0.5)
+    is_apart = distances > allowed
+    return bool(is_apart.any() if one_by_one else is_apart.mean() > 0.1)
+
+
+def _spreads_differ(lines: LineStatistics, one_by_one: bool, has_empty: bool) -> bool:
+    used = (lines.counts >= FEWEST_FOR_SPREAD) & (lines.spreads > 0)
+    if np.count_nonzero(used) < max(2, np.count_nonzero(lines.counts) / 10):
+        return False
+    logs, tail = np.log(lines.spreads[used]), 0 if one_by_one else 0.1
+    least, low = np.quantile(logs, [tail, 0.5], method="lower")
+    high, most = np.quantile(logs, [0.5, 1 - tail], method="higher")
+    larger, smaller = (LARGER, SMALLER) if one_by_one else (LARGER_DECILE, SMALLER_DECILE)
+    smaller *= SMALLER_BESIDE_EMPTY if has_empty and one_by_one else 1
+    return bool(most - low > np.log(larger) or high - least > np.log(smaller))

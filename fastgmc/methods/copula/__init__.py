@@ -1,0 +1,1 @@
+"""A Gaussian copula with a full covariance, for tables. Start with solver.py."""

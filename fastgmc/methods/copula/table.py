@@ -1,0 +1,126 @@
+"""A table as dense scores, and the way from their normal distribution to a `Model`."""
+
+import numpy as np
+from scipy import linalg
+
+from fastgmc.core.entries import EntrySet, LocalEntries
+from fastgmc.methods.copula.covariance import Joint, fit_joint
+from fastgmc.methods.copula.margins import Predictions, inward_map, outward_map
+from fastgmc.methods.job import Job
+from fastgmc.methods.standard import ROUNDING, mean_and_spread
+from fastgmc.model.factors import CellVariances, Embedding, Model
+from fastgmc.model.likelihoods import Likelihood, Normal
+from fastgmc.model.likelihoods.margins import Maps, Margins
+from fastgmc.monitor import Record
+
+FEWEST_FOR_A_MAP = 8  # entries in a column
+MAX_PREDICTED = 3000  # entries of a column to fit its outward map to
+MOST_LEVERAGE = 0.5  # that an entry is taken to have on its own prediction
+
+
+class ScoredTable:
+    """Call `fit`, perhaps several times, and then `model`.
+
+    Attributes
+    ----------
+    values, scores, is_gap : ndarray of shape (m, n)
+        Gaps hold 0. A score s stands for the latent value ``centres + spreads * s``.
+    centres, spreads : ndarray of shape (n,)
+    inward : Maps
+    joint : Joint
+        The distribution of the scores.
+    """
+
+    def __init__(self, job: Job, data: EntrySet, warp: bool) -> None:
+        assert isinstance(data, LocalEntries)
+        self.job, self.warp, n = job, warp, data.shape[1]
+        self.values, self.is_gap = np.zeros(data.shape), np.ones(data.shape, bool)
+        for piece in data.pieces():
+            self.values[piece.rows, piece.cols] = piece.values
+            self.is_gap[piece.rows, piece.cols] = False
+        mean, self.scale = mean_and_spread(data)
+        self.centres, self.spreads = np.full(n, mean), np.full(n, self.scale)
+        self.scores, self.joint = np.zeros(data.shape), Joint.independent(n)
+        self.inward: Maps = {}
+        for column in np.flatnonzero(data.counts(1)).tolist():
+            self._score(column)
+
+    def fit(self, shrinkage: float) -> tuple[Record, ...]:
+        """Go on from the last fit, and return the steps."""
+        host, monitor = self.job.host, self.job.monitor
+        history, self.shrinkage = monitor.start_run(), shrinkage
+        self.joint = fit_joint(host, self.scores, self.is_gap, shrinkage, self.joint, monitor)
+        return tuple(history)
+
+    def model(self, with_outward_maps: bool = True) -> Model:
+        """The same distribution as a factor model, with a factor for each column.
+
+        As much of the covariance as can be is called noise. A row's factors are the posterior
+        mean of the rest, which at a gap is the gap's own mean.
+        """
+        joint, precision, n = self.joint, self.joint.precision, len(self.centres)
+        alone = 1 / precision.diagonal()
+        noise = 0.99 * alone / linalg.eigvalsh(precision * np.sqrt(np.outer(alone, alone)))[-1]
+        signal, variances = joint.given(self.job.host, self.scores, self.is_gap)
+        signal -= signal @ (precision * noise)
+        variances = np.where(self.is_gap, variances - noise, noise - noise**2 / alone)
+
+        outward, stretches = self._outward_maps() if with_outward_maps else ({}, np.ones(n))
+        likelihood: Likelihood = (
+            Margins(self.inward, outward, np.arange(n)) if outward else Normal()
+        )
+        relative, root = self.spreads / self.scale, np.sqrt(self.scale)
+        rows = Embedding.of(0, np.zeros(len(signal)), signal, root)
+        cols = Embedding.of(1, self.centres + self.spreads * joint.mean, np.diag(relative), root)
+        cols.noise[:] = noise * relative**2
+        prior = linalg.block_diag(0, joint.covariance - np.diag(noise))
+        cells = CellVariances(np.maximum(variances, 0) * relative**2, stretches, prior)
+        return Model(rows, cols, likelihood, self.scale, cells)
+
+    def _score(self, column: int) -> None:
+        seen = ~self.is_gap[:, column]
+        values = self.values[seen, column]
+        unit = np.abs(values).max() or 1.0
+        centre, spread = unit * np.mean(values / unit), unit * np.std(values / unit)
+        self.centres[column] = centre
+        if spread <= ROUNDING * unit:  # the prior alone then gives it some variance
+            self.spreads[column] *= 1 if len(values) < FEWEST_FOR_A_MAP else 1e-3
+            return
+        self.spreads[column] = spread
+        if self.warp and (inward := inward_map(values, centre, spread)):
+            self.inward[column], values = inward, inward.latent(values)
+        self.scores[seen, column] = (values - centre) / spread
+
+    def _outward_maps(self) -> tuple[Maps, np.ndarray]:
+        """With each column's factor for its deviations, which allows for the fit's own errors."""
+        n, counts = len(self.centres), np.count_nonzero(~self.is_gap, axis=0)
+        leverages = np.minimum(n / (counts + self.shrinkage + 1), MOST_LEVERAGE)
+        maps: Maps = {}
+        stretches = np.sqrt((1 + leverages) / (1 - leverages))
+        for column in np.flatnonzero(self.scores.any(axis=0)).tolist():
+            is_needed, rows = column in self.inward, np.flatnonzero(~self.is_gap[:, column])
+            if len(rows) < FEWEST_FOR_A_MAP and not is_needed:
+                continue
+            tested = rows[:: 1 + len(rows) // MAX_PREDICTED]
+            predicted = self._predictions(column, tested, leverages[column], stretches[column])
+            values, spread = self.values[rows, column], self.spreads[column]
+            outward, stretch = outward_map(values, predicted, spread, is_needed)
+            if outward:
+                maps[column] = outward
+                stretches[column] *= stretch
+        return maps, stretches
+
+    def _predictions(
+        self, column: int, rows: np.ndarray, leverage: float, stretch: float
+    ) -> Predictions:
+        """Of these entries, as if they were gaps and their rows had not been fitted."""
+        owners, scores, joint = self.job.owners, self.scores[rows], self.joint
+        owners = np.arange(len(joint.mean)) if owners is None else owners
+        hidden = self.is_gap[rows] | (owners == owners[column])
+        means, variances = (x[:, column] for x in joint.given(self.job.host, scores, hidden))
+        # A row's own score has drawn its prediction towards it.
+        own = scores[:, column] - joint.mean[column]
+        means = joint.mean[column] + own - (own - means) / (1 - leverage)
+        centre, spread = self.centres[column], self.spreads[column]
+        deviations = spread * stretch * np.sqrt(variances)
+        return Predictions(self.values[rows, column], centre + spread * means, deviations)

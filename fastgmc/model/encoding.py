@@ -1,0 +1,207 @@
+"""From the caller's matrix to the standard one that methods fit.
+
+Lines with units of their own are standardised. A category becomes a 0/1 column for each of its
+levels, scaled to a total variance of 1. A column whose units cannot be known is left out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fastgmc.core.axes import Axes
+from fastgmc.core.columns import Column
+from fastgmc.core.entries import EntrySet, LocalEntries, Observations
+from fastgmc.core.graphs import renumbered
+from fastgmc.core.lines import LineStatistics
+from fastgmc.core.problem import Inputs
+from fastgmc.core.sides import SideInformation
+from fastgmc.errors import InputError, warn
+from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.model.factors import Model
+from fastgmc.model.units import Units
+
+BYTES_PER_INDICATOR = 100  # as an entry of the standard matrix, with its layouts
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """`columns` has an item for each of the caller's, or is None if they are all alike."""
+
+    units: Units | None = None
+    columns: tuple[Column, ...] | None = None
+
+    @classmethod
+    def learn(cls, host: CpuBackend, inputs: Inputs) -> "Encoding":
+        if inputs.scales == "shared":
+            return cls(None, inputs.columns)
+        data, axis, plain = inputs.data, int(inputs.scales == "columns"), cls(None, inputs.columns)
+        graph = plain._among_quantities(inputs.sides[axis].prepared().graph, axis)
+        are_variables = axis == 1 or data.shape[0] < data.shape[1]
+        units = Units.learn(host, LineStatistics.of(data, axis), axis, graph, are_variables)
+        if plain.categories and not isinstance(data, LocalEntries):
+            raise InputError("Categories are not modelled on a cluster. Use dask.compute first.")
+        count = sum(int(data.counts(1)[k]) * len(plain.levels(k)) for k in plain.categories)
+        host.require_memory(BYTES_PER_INDICATOR * count, "the categories. Merge their rare levels")
+        for position in plain.categories:
+            values = data.in_column(position)
+            shares = np.unique(values, return_counts=True)[1] / len(values)
+            units.centres[position] = 0 if len(values) else np.nan
+            units.spreads[position] = np.sqrt(1 - shares @ shares) or 1.0
+        return cls(units, inputs.columns)
+
+    @cached_property
+    def categories(self) -> list[int]:
+        return [k for k, column in enumerate(self.columns or ()) if column.is_category]
+
+    @cached_property
+    def widths(self) -> np.ndarray | None:
+        """How many standard columns each of the caller's has. None if each has one."""
+        if self.columns is None or self.units is None or self.units.axis == 0:
+            return None
+        widths = np.ones(len(self.columns), np.int32)
+        widths[self.categories] = [len(self.levels(k)) for k in self.categories]
+        widths[np.isnan(self.units.centres[:-1])] = 0
+        return None if (widths == 1).all() and not self.categories else widths
+
+    def levels(self, position: int) -> np.ndarray:
+        assert self.columns
+        levels = self.columns[position].levels
+        assert levels is not None
+        return levels
+
+    def first(self, cols: np.ndarray) -> np.ndarray:
+        """The first standard column of each of these. One past the end stays so."""
+        return cols if self.widths is None else self._starts[cols]
+
+    def owners(self, n: int) -> np.ndarray:
+        """For each standard column, which of the caller's n it is of."""
+        return np.repeat(np.arange(n), 1 if self.widths is None else self.widths)
+
+    def places_in(self, earlier: "Encoding", places: np.ndarray, n: int) -> np.ndarray:
+        """Where each standard column was in an earlier fit to n columns, given the caller's.
+
+        One that it lacks, or whose category has changed, is one past the end.
+        """
+        owners, old_owners = self.owners(len(places)), earlier.owners(n)
+        old_widths = np.bincount(old_owners, minlength=n + 1)[places]
+        is_same = (old_widths == np.bincount(owners, minlength=len(places)))[owners]
+        steps = np.arange(len(owners)) - self.first(owners)
+        return np.where(is_same, earlier.first(places[owners]) + steps, len(old_owners))
+
+    def standard(self, inputs: Inputs) -> Inputs:
+        """The problem that methods solve."""
+        if self.units is None:
+            return inputs
+        data, validation = self.entries(inputs.data), inputs.validation
+        if isinstance(data, LocalEntries):
+            data = data.collect()
+            if isinstance(validation, np.ndarray):
+                held = self.entries(inputs.data.take(validation)).collect()
+                validation = data.search(held.rows, held.cols)[0]
+        cols = SideInformation(data.shape[1], self.graph(inputs.sides[1].graph))
+        sides = inputs.sides if self.widths is None else (inputs.sides[0], cols)
+        return replace(inputs, data=data, sides=sides, whole=Column(), validation=validation)
+
+    def entries(self, data: EntrySet) -> EntrySet:
+        """In the standard matrix. Those that have no place there are dropped."""
+        units = self.units
+        if units is None:
+            return data
+        if self.widths is None and not np.isnan(units.centres).any():
+            return data.with_values(lambda p: units.standard(p.index(units.axis), p.values))
+        shape = data.shape[0], int(self.first(np.array(data.shape[1])))
+        return data.derive(lambda piece: self._expanded(units, piece, shape)).resized(shape)
+
+    def quantities(self, cols: np.ndarray) -> np.ndarray:
+        """Those of these columns that are modelled, and are no category."""
+        if self.widths is None:
+            return cols
+        return cols[(self.widths[cols] > 0) & ~np.isin(cols, self.categories)]
+
+    def per_node(self, standard: np.ndarray, axis: int) -> np.ndarray:
+        """From a vector for each standard row or column. A column that is no quantity has zeros."""
+        if axis == 0 or self.widths is None:
+            return standard
+        vectors = np.zeros((len(self.widths), standard.shape[1]))
+        kept = self.quantities(np.arange(len(vectors)))
+        vectors[kept] = standard[self.first(kept)]
+        return vectors
+
+    def restored(self, model: Model) -> Model:
+        """A model of the standard matrix's latent means, as one of the caller's matrix."""
+        if (units := self.units) is None:
+            return model
+        own = self.per_node(model.sides[units.axis].vectors, units.axis) * units.spreads[:-1, None]
+        other = model.sides[1 - units.axis].vectors
+        offsets, factors = [np.nan_to_num(units.centres[:-1]), np.zeros(len(other))], [own, other]
+        if units.axis:
+            return Model.of(*offsets[::-1], *factors[::-1])
+        return Model.of(*offsets, *factors)
+
+    def graph(self, graph: sparse.csr_array | None) -> sparse.csr_array | None:
+        """One on the caller's columns, as one on the standard columns."""
+        if graph is None or self.widths is None:
+            return graph
+        kept = self.quantities(np.arange(len(self.widths)))
+        return renumbered(graph[kept][:, kept], self._starts[kept], int(self._starts[-1]))
+
+    def extended(
+        self,
+        host: CpuBackend,
+        added: Observations,
+        graphs: list[sparse.csr_array | None],
+        columns: tuple[Column, ...] | None,
+    ) -> "Encoding":
+        """With the new lines of `added`, for which these are the graphs and all the columns."""
+        units = self.units
+        if units and len(units.centres) <= added.shape[units.axis]:
+            graph = self._among_quantities(graphs[units.axis], units.axis)
+            units = units.extended(host, LineStatistics.of(added, units.axis), graph)
+        return Encoding(units, columns)
+
+    def warn_of_unknown_units(self, axes: Axes, n_known: tuple[int, int] = (0, 0)) -> None:
+        """Of the lines that get no estimate, past so many rows and columns."""
+        if self.units is None:
+            return
+        axis = self.units.axis
+        unknown = n_known[axis] + np.flatnonzero(np.isnan(self.units.centres[n_known[axis] :]))
+        if len(unknown):
+            line = ("row", "column")[axis]
+            warn(
+                f"{len(unknown):,} {line}(s), such as {axes.example(axis, unknown[0])!r}, have no "
+                f"values, and each {line} has units of its own, so their estimates are NaN. Drop "
+                'them, link them to others by a graph, or pass scales="shared".'
+            )
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        assert self.widths is not None
+        return np.append(0, np.cumsum(self.widths)).astype(np.int32)
+
+    def _among_quantities(
+        self, graph: sparse.csr_array | None, axis: int
+    ) -> sparse.csr_array | None:
+        """Without the edges of categories, which have no units to lend."""
+        if graph is None or axis == 0 or not self.categories:
+            return graph
+        kept = np.setdiff1d(np.arange(graph.shape[0]), self.categories)
+        return renumbered(graph[kept][:, kept], kept, graph.shape[0])
+
+    def _expanded(self, units: Units, piece: Observations, shape: tuple[int, int]) -> Observations:
+        counts = np.isfinite(units.centres[piece.index(units.axis)]).astype(int)
+        places = np.full(len(piece), -1)
+        for position in self.categories:
+            own, levels = piece.cols == position, self.levels(position)
+            places[own] = levels.searchsorted(piece.values[own])
+            # A level that was never fitted says nothing. NaN is a value that was not saved.
+            is_known = np.isin(piece.values[own], levels) | np.isnan(piece.values[own])
+            counts[own] *= len(levels) * is_known
+        numbers = np.repeat(np.arange(len(piece)), counts)
+        steps = np.arange(len(numbers)) - (np.cumsum(counts) - counts)[numbers]
+        copies, places = piece.subset(numbers, piece.first), places[numbers]
+        values = np.where(places < 0, copies.values, places == steps)
+        standard = units.standard(copies.index(units.axis), values)
+        cols = (self.first(copies.cols) + steps).astype(np.int32)
+        return replace(copies, cols=cols, values=standard, shape=shape)

@@ -1,0 +1,84 @@
+"""Completed copies of the matrix from the posterior, for multiple imputation."""
+
+import numpy as np
+
+from fastgmc.core.columns import Column, nearest_level
+from fastgmc.core.entries import Observations
+from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.model.intervals import stretches_by_kind
+from fastgmc.model.noise import standard_departures
+from fastgmc.model.outcomes import Outcomes
+from fastgmc.serving.extension import with_entries
+from fastgmc.serving.state import State
+
+ARRAYS_PER_DRAW = 15  # as large as the matrix, at the most
+
+
+class Draws:
+    """Of a state that has its values and its priors."""
+
+    def __init__(self, host: CpuBackend, state: State, rng: np.random.Generator) -> None:
+        self.host, self.state, self.rng = host, state, rng
+        self.observed = np.full(state.entries.shape, np.nan)
+        self.observed[state.entries.rows, state.entries.cols] = state.entries.values
+        self.is_gap = np.isnan(self.observed) & ~np.isnan(state.estimates(host))
+        self._outcomes: tuple[State, list[tuple[np.ndarray, np.ndarray, Outcomes]]] | None = None
+
+    def next(self) -> np.ndarray:
+        """Shape (m, n). Categories come first, one at a time, and then the rest given them."""
+        state, drawn = self.state, self.observed.copy()
+        for position in state.encoding.categories:
+            if len(rows := np.flatnonzero(self.is_gap[:, position]).astype(np.int32)):
+                drawn[rows, position] = self._levels(state, rows, position)
+                cells = rows, np.full(len(rows), position, np.int32)
+                state = with_entries(state, Observations(*cells, drawn[cells], drawn.shape))
+
+        assert state.priors
+        entries = state.relative(state.encoding.entries(state.entries).collect())
+        departures = standard_departures(self.host, state.model, state.priors[0], entries, self.rng)
+        for rows, cols, outcomes in self._outcomes_of(state):
+            values = outcomes.at(departures[rows, state.encoding.first(cols)])
+            drawn[rows, cols] = self._possible(values, cols, state.answers.column(cols[0]))
+        return drawn
+
+    def _levels(self, state: State, rows: np.ndarray, position: int) -> np.ndarray:
+        """Each level's share is itself uncertain, as under a Dirichlet posterior."""
+        levels, known = state.encoding.levels(position), self.observed[:, position]
+        counts = 0.5 + np.bincount(
+            levels.searchsorted(known[np.isin(known, levels)]), None, len(levels)
+        )
+        chances = state.answers.probabilities(self.host, rows, position)
+        below = (chances * (self.rng.standard_gamma(counts) / counts)).cumsum(axis=1)
+        return levels[(below < self.rng.random((len(rows), 1)) * below[:, -1:]).sum(axis=1)]
+
+    def _outcomes_of(self, state: State) -> list[tuple[np.ndarray, np.ndarray, Outcomes]]:
+        """The gaps that are no category, in groups, each with its distribution."""
+        if self._outcomes and self._outcomes[0] is state:
+            return self._outcomes[1]
+        answers, found = state.answers, []
+        rows, cols = (index.astype(np.int32) for index in self.is_gap.nonzero())
+        assert state.evidence
+        table = stretches_by_kind(state.evidence.calibrations)
+        for position, own in answers.by_column(cols):
+            if not (column := answers.column(position)).is_category:
+                cells = rows[own], cols[own]
+                # On levels, a latent deviation is no multiple of the entry's.
+                stretches = answers.by_cell(table, *cells) if column.levels is None else 1.0
+                found.append((*cells, answers.outcomes(self.host, *cells, stretches)))
+        self._outcomes = state, found
+        return found
+
+    def _possible(self, values: np.ndarray, cols: np.ndarray, column: Column) -> np.ndarray:
+        """Values that the column could hold: on its levels, whole, and never a new 0."""
+        if column.levels is not None:
+            return column.levels[nearest_level(column.levels, values)]
+        if column.kind == "count":
+            values = np.floor(values + self.rng.random(len(values)))
+        if column.kind in ("positive", "count"):
+            seen = (
+                self.observed[:, np.unique(cols)] if self.state.encoding.columns else self.observed
+            )
+            least = np.nanmin(seen, initial=np.inf)
+            near_zero = 1e-12 * np.nanmax(seen, initial=0)
+            values = np.where(values > near_zero, values, least if least < np.inf else 0)
+        return values.clip(*column.bounds)
