@@ -130,6 +130,7 @@ def complete(
         duplicates=duplicates,
         scales=scales,
         kinds=kinds,
+        as_given=bool(options and options.takes_values_as_given),
         value_range=value_range,
         validation=validation,
         make_reader=_reader_on(client, n_threads),

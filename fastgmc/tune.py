@@ -134,13 +134,16 @@ def search(
     one_of(split, "split", ("entries", "blocks", "rows", "cols"))
     folds, seed = whole_number(folds, "folds", low=2), read_seed(random_state)
     _, host = choose_backends(backend, dtype, n_threads)
-    inputs = read_inputs(observed, row_graph, col_graph, validation=split, **options)
+    named = [options for options in map(read_method, candidates) if options]
+    as_given = any(x.takes_values_as_given for x in named)
+    inputs = read_inputs(
+        observed, row_graph, col_graph, validation=split, as_given=as_given, **options
+    )
     assert isinstance(inputs.data, Observations)
     fold_of = assign_folds(inputs.data, inputs.sides, split, folds, np.random.default_rng(seed))
     with host.running():
         encoding = Encoding.learn(host, inputs)
         job = Job.of(inputs, encoding, host, host, seed, Monitor())
-        named = [options for options in map(read_method, candidates) if options]
         for kind in dict.fromkeys(map(solver_type, named)):
             job = kind.prepared(job, [x for x in named if solver_type(x) is kind])
     shared = inputs, encoding, fold_of, job.spectra, (backend, dtype, n_threads), seed

@@ -75,7 +75,7 @@ def test_a_column_that_never_varied_does_not_upset_the_imputer(constant):
     imputer = GraphImputer(SHORT).fit(training)
     filled = imputer.transform([[1, *(100 + TRUTH[0, 1:5]), np.nan, np.nan, np.nan], [np.nan] * 8])
     np.testing.assert_allclose(filled[0, 5:], 100 + TRUTH[0, 5:8], atol=0.3)
-    assert filled[1, 0] == pytest.approx(np.nan_to_num(constant, nan=100), abs=1)
+    assert filled[1, 0] == pytest.approx(np.nan_to_num(constant))
     np.testing.assert_array_equal(imputer.transform(training[:5]), imputer.transform(training)[:5])
 
 

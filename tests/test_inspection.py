@@ -55,7 +55,7 @@ def test_the_summary_tells_the_error_and_which_graph_matters(rng, tmp_path):
     assert card.coverage == pytest.approx(0.9, abs=0.03)
     assert sum(summary.weights["scattered"].values()) == pytest.approx(1)
     assert summary.shares["row graph"] > 0.7 > 0.2 > summary.shares["column graph"]
-    assert str(summary).splitlines()[2].startswith("scattered")
+    assert str(summary).splitlines()[3].startswith("scattered")
     fit.save(tmp_path / "fit")
     assert fastgmc.load(tmp_path / "fit").summary() == summary
 

@@ -165,7 +165,7 @@ def test_unknown_labels():
         (((pd.Series(["a", None]), pd.Series([1, 2]), [1, 2]),), "missing label"),
         (((pl.Series(["a", None]), pl.Series([1, 2]), [1, 2]),), "missing label"),
         ((pd.DataFrame(OBSERVED, ["a"] * 20),), "repeats the label 'a'"),
-        ((pd.DataFrame({"name": ["a", "b"], "x": [1, None]}),), "Column 'name'"),
+        ((pd.DataFrame({"name": list("abcde"), "x": [1, None, 2, 3, 4]}),), "Column 'name'"),
     ],
 )
 def test_mistakes_are_explained(arguments, message):

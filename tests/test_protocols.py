@@ -54,7 +54,7 @@ class LogNormal(Likelihood):
 
     @classmethod
     def suitability(cls, values):
-        return 3 if values.entries.extremes[0] > 0 else 0
+        return 4 if values.entries.extremes[0] > 0 else 0
 
     def measure(self, latent):
         return np.exp(latent)

@@ -100,9 +100,13 @@ def test_valid_problems_give_finite_answers(seed, tmp_path):
     grown = fastgmc.load(tmp_path / "fit").fold_in(
         ([shape[0], 0], [0, shape[1]], [values[0, 0]] * 2)
     )
-    assert np.isfinite([low, high]).all()
-    assert (low <= high).all()
-    assert np.abs(grown.to_dense()).max() <= 1e3 * np.abs(values).max() + 1e-90
+    # Only an empty line with units of its own may go without an answer.
+    is_gap, scales = np.isnan(arguments["observed"]), fit.summary().scales
+    is_excused = is_gap.all(axis=int(scales == "rows"), keepdims=True) & (scales != "shared")
+    assert (np.isfinite([low, high]) | is_excused).all()
+    assert (np.isfinite(np.asarray(fit.draws(1)[0], float)) | is_excused).all()
+    assert not (low > high).any()
+    assert np.nanmax(np.abs(grown.to_dense())) <= 1e3 * np.abs(values).max() + 1e-90
     assert grown.top_k(0, 1)[1].shape == (1,)
 
 

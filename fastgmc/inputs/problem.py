@@ -17,6 +17,7 @@ from fastgmc.inputs.kinds import Profile
 from fastgmc.inputs.matrix import check_size, is_triplets, read_markers
 from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
 from fastgmc.inputs.reader import LocalReader, ReaderFactory
+from fastgmc.inputs.scales import SCALES
 from fastgmc.inputs.validation import read_validation
 
 GRAPH_NAMES = ("row_graph", "col_graph")
@@ -33,11 +34,15 @@ def read_inputs(
     duplicates: str = "mean",
     scales: Any = "auto",
     kinds: Any = None,
+    as_given: bool = False,
     value_range: Any = "auto",
     validation: Any = "auto",
     make_reader: ReaderFactory = LocalReader,
 ) -> Inputs:
-    """Check and align the arguments of `fastgmc.complete` that describe the problem."""
+    """Check and align the arguments of `fastgmc.complete` that describe the problem.
+
+    With `as_given`, the method takes the values to share a unit, unless `scales` says otherwise.
+    """
     one_of(duplicates, "duplicates", ("mean", "last", "error"))
     reader = make_reader(observed, weights)
     axes, long = reader.axes, is_triplets(observed)
@@ -67,6 +72,7 @@ def read_inputs(
     sides = SideInformation(m, rows.graph), SideInformation(n, cols.graph)
     axes = replace(axes, labels=(rows.labels, cols.labels))
     inputs = Inputs(data.resized((m, n)), sides, axes, validation=held, missing_values=markers)
+    scales = "shared" if as_given and one_of(scales, "scales", SCALES) == "auto" else scales
     inputs = describe_values(inputs, profile, scales, kinds, value_range)
     if repeats.count and duplicates == "mean" and any(x.is_category for x in inputs.columns or ()):
         repeats.report("error", axes.values)  # the mean of two levels is no level

@@ -3,8 +3,6 @@
 The limits are wide, as the methods cope with lines that merely differ in level and in size.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from fastgmc.core.columns import Column
@@ -41,6 +39,8 @@ def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
         # Rows that share a strong signal lie far apart, but seldom columns.
         if (axis == 1 or one_by_one) and _lie_apart(lines, one_by_one, are_logs):
             return ("rows", "columns")[axis]
+        if not are_logs:
+            lines = _without_outliers(lines, sizes, axis)
         if not is_discrete and _spreads_differ(lines, one_by_one, filled[axis] < len(lines.counts)):
             return ("rows", "columns")[axis]
     return "shared"
@@ -66,9 +66,18 @@ def _sizes(data: EntrySet, whole: Column) -> tuple[EntrySet, bool]:
     low = data.extremes[0]
     if low == 0 or (low == whole.bounds[0] and 2 * data.count_of(low)[0] > len(data)):
         data = data.derive(lambda piece: piece.subset(piece.values > low))
-    if low < 0:
-        return data, False
-    return data.derive(lambda piece: replace(piece, values=np.log(piece.values))), True
+    return (data, False) if low < 0 else (_log_sizes(data), True)
+
+
+def _log_sizes(data: EntrySet) -> EntrySet:
+    nonzero = data.derive(lambda piece: piece.subset(piece.values != 0))
+    return nonzero.with_values(lambda piece: np.log(np.abs(piece.values)))
+
+
+def _without_outliers(lines: LineStatistics, data: EntrySet, axis: int) -> LineStatistics:
+    """A normal line's spread is under twice its typical size, which a spike hardly moves."""
+    typical = np.exp(LineStatistics.of(_log_sizes(data), axis).means)
+    return lines._replace(spreads=np.minimum(lines.spreads, 2 * typical))
 
 
 def _lie_apart(lines: LineStatistics, one_by_one: bool, are_logs: bool) -> bool:

@@ -50,6 +50,11 @@ class Options:
         """Whether a node with neither entries nor edges is simply an average one."""
         return True
 
+    @property
+    def takes_values_as_given(self) -> bool:
+        """Whether these options say that the values share a unit, unless `scales` does not."""
+        return not self.averages_idle_nodes
+
     def held_out_share(self, n_entries: int) -> float:
         """Up to a fifth on small problems. It costs little, as the last fit takes them back."""
         fraction = self.validation_fraction or Options.validation_fraction

@@ -6,9 +6,11 @@ settled. In `finish` it sees all the entries.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from fastgmc.methods.job import Job
 from fastgmc.methods.options import Options
@@ -68,6 +70,13 @@ class Solver(ABC, Generic[OwnOptions]):
     def prepared(cls, job: Job, candidates: Sequence[OwnOptions]) -> Job:
         """The job, with any work done ahead that fits with all these options would repeat."""
         return job
+
+    @classmethod
+    def posterior(
+        cls, job: Job, options: OwnOptions, rng: np.random.Generator
+    ) -> Iterator[Model] | None:
+        """Models for `draws`, with `cells`, if they are quick to come by. They get no blend."""
+        return None
 
     @abstractmethod
     def trial(self, split: Split, options: OwnOptions) -> Fit:

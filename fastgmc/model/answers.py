@@ -18,6 +18,7 @@ from fastgmc.model.predictor import Predictor
 
 LEAST_CHANCE = 1e-3  # shared among a category's levels, as a linear estimate may fall below 0
 NEAR_A_BOUND = 0.1  # standard deviations, within which an interval takes in the values on it
+ROUNDING = 1e-6  # of that, for quantiles, which miss a bound only through a change of units
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,14 @@ class Answers:
         if self.encoding.units is None:  # it was calibrated as it is clipped
             mean.clip(*self.whole.bounds, out=mean)
         multiples = self.by_cell(multiples_by_kind(calibrations, level), rows, cols)
-        low, high = (self.clipped(mean + k * deviation, cols) for k in multiples)
+        if any(x.is_latent for x in calibrations.values()):
+            own = self.model.quantiles(host, rows, self._standard(cols), multiples)
+            low, high = self._restored(rows, cols, own)
+            low, high = np.minimum(low, mean), np.maximum(high, mean)
+            deviation = deviation * ROUNDING
+        else:
+            low, high = (mean + k * deviation for k in multiples)
+        low, high = self.clipped(low, cols), self.clipped(high, cols)
         for position, own in self.by_column(cols) if self.encoding.columns else ():
             column = self.column(position)
             if position in self._categories_among(cols[own][:1]):

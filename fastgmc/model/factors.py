@@ -187,6 +187,21 @@ class Model:
             return self.latent(host, rows, cols)
         return self.moments(host, rows, cols)[0]
 
+    def scores(
+        self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """How many deviations from its mean each latent value must lie, to give these values."""
+        mean = self.latent(host, rows, cols)
+        nearest = self.likelihood_at(rows, cols).nearest_latent(values, mean)
+        return (nearest - mean) / self.deviation(rows, cols)
+
+    def quantiles(
+        self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """The inverse: the values at these scores, of shape (..., k)."""
+        latent = self.latent(host, rows, cols) + scores * self.deviation(rows, cols)
+        return self.likelihood_at(rows, cols).measure(latent)
+
     def block(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """The estimates for all pairs of these rows and columns: shape (len(rows), len(cols))."""
         block = host.matmul(self.rows.vectors[rows], self.cols.vectors[cols].T)

@@ -22,17 +22,24 @@ class Calibration:
     """`scores` are held-out values less their estimates, in standard deviations, ascending.
 
     `columns` holds the column of each, if the columns differ and each is calibrated by itself.
+    If `is_latent`, they are `Model.scores` instead, and intervals are the model's own quantiles.
+    Those reach equally far each way, as ties may leave one way with nothing to miss.
     """
 
     scores: np.ndarray
     columns: np.ndarray | None = None
+    is_latent: bool = False
 
     @classmethod
-    def of(cls, scores: np.ndarray, columns: np.ndarray | None = None) -> "Calibration":
+    def of(
+        cls, scores: np.ndarray, columns: np.ndarray | None = None, is_latent: bool = False
+    ) -> "Calibration":
         limit = MAX_SCORES * (1 if columns is None else len(np.unique(columns)))
         kept = np.linspace(0, len(scores) - 1, min(len(scores), limit))
         kept = np.argsort(scores)[kept.round().astype(int)]
-        return cls(scores[kept], None if columns is None else columns[kept].astype(np.int32))
+        return cls(
+            scores[kept], None if columns is None else columns[kept].astype(np.int32), is_latent
+        )
 
     @property
     def n_columns(self) -> int:
@@ -47,12 +54,14 @@ class Calibration:
             parts = np.split(self.scores[np.argsort(self.columns, kind="stable")], counts.cumsum())
             for column in np.flatnonzero(counts >= MIN_FOR_SIZE):
                 trust = counts[column] / (counts[column] + MIN_FOR_SIZE)
-                found[..., column] += trust * (statistic(Calibration(parts[column])) - pooled)
+                found[..., column] += trust * (
+                    statistic(Calibration(parts[column], None, self.is_latent)) - pooled
+                )
         return found
 
     def stretch(self) -> float:
         """The errors' size in standard deviations, if it is clearly not 1."""
-        if (count := len(self.scores)) < MIN_FOR_SIZE:
+        if (count := len(self.scores)) < MIN_FOR_SIZE or self.is_latent:
             return 1.0
         squares = np.minimum(self.scores**2, OUTLYING**2 * max(np.median(self.scores**2), 1))
         is_clear = abs(squares.mean() - 1) > 3 * squares.std() / np.sqrt(count)
@@ -71,6 +80,9 @@ class Calibration:
         # Beyond the most extreme error seen, a normal tail takes over.
         seen = max(tail, 1 / (count + 1))
         low, high = np.quantile(self.scores, [seen, 1 - seen], method="weibull")
+        if self.is_latent:
+            high = np.quantile(np.abs(self.scores), 1 - 2 * seen, method="weibull")
+            low = -high
         stretch = normal.inv_cdf(tail) / normal.inv_cdf(seen) if tail < seen else 1.0
         return min(low, 0.0) * stretch, max(high, 0.0) * stretch
 

@@ -23,12 +23,20 @@ def standard_departures(
     prior: NodePrior,
     entries: Observations,
     rng: np.random.Generator,
+    of_columns: bool,
 ) -> np.ndarray:
-    """Shape (m, n), in units of `Model.deviation`. The weights of `entries` must be relative."""
+    """Shape (m, n), in units of `Model.deviation`. The weights of `entries` must be relative.
+
+    Without `of_columns`, the columns and their noise are taken as certain.
+    """
     departures, variances = _of_rows(host, model, prior, entries, rng)
-    noise, freedom = np.outer(model.rows.noise, model.cols.noise), entries.counts(1) + LEAST_FREEDOM
+    noise = np.outer(model.rows.noise, model.cols.noise)
     departures += np.sqrt(noise) * rng.standard_normal(noise.shape)
-    departures *= np.sqrt((freedom - 2) / rng.chisquare(freedom) / (noise + variances))
+    departures /= np.sqrt(noise + variances)
+    if not of_columns:
+        return departures
+    freedom = entries.counts(1) + LEAST_FREEDOM
+    departures *= np.sqrt((freedom - 2) / rng.chisquare(freedom))
     shared, leverages = _of_columns(model, entries, rng)
     return (departures + shared) / np.sqrt(1 + leverages)
 

@@ -95,7 +95,7 @@ def learn_prior(
 ) -> NodePrior:
     """Of the rows (axis 0) or the columns. Entries that will not be kept give no features."""
     if model.cells and axis == 0:
-        return _given_prior(model.cells.prior, len(model.rows))
+        return given_prior(model.cells.prior, len(model.rows))
     space, counts = RowSpace(model.transposed() if axis else model), data.counts(axis)
     known = np.flatnonzero(counts)
     known = known[:: 1 + max(len(known) // MAX_NODES, len(data) // MAX_ENTRIES)]
@@ -137,7 +137,7 @@ def learn_prior(
     return NodePrior(blocks, coefficients, root, coupling, narrowing, breadths, shares)
 
 
-def _given_prior(covariance: np.ndarray, n_nodes: int) -> NodePrior:
+def given_prior(covariance: np.ndarray, n_nodes: int) -> NodePrior:
     """Of a method that has one. Edges that come later are trusted, and halve the variance."""
     root, narrowing = _joint_axes(covariance, covariance / 2)
     no_features, breadths = np.empty((0, len(root))), np.full(n_nodes, UNLINKED)

@@ -30,10 +30,14 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
     if (estimates[min(parts)] != easiest.estimates[0]).any():
         parts[Gap.NEW], estimates[Gap.NEW] = easiest, easiest.estimates[0]
     # In the other kinds, a column has too few independent errors to go by.
-    by_column = (Gap.SCATTERED, Gap.ROW, Gap.NEW) if job.owners is not None else ()
+    by_column = (
+        (Gap.SCATTERED, Gap.ROW, Gap.NEW) if job.owners is not None or len(ledger.scores) else ()
+    )
     return {
         kind: Calibration.of(
-            _scores(part, estimates[kind]), part.cells[1] if kind in by_column else None
+            _scores(part, estimates[kind]),
+            part.cells[1] if kind in by_column else None,
+            bool(len(ledger.scores)),
         )
         for kind, part in parts.items()
     }
@@ -45,7 +49,7 @@ def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job:
     The remedies' errors have not changed with them, so their part of an interval must not. In
     empty nodes the deviations tell of the distance to the data, and are left as they are.
     """
-    if not isinstance(job.data, Observations):
+    if lead.cells or not isinstance(job.data, Observations):
         return evidence
     rng, span = job.rng(Stream.PROBES), Score.for_values(job.values).span
     rows, cols = (rng.integers(size, size=N_PROBES, dtype=np.int32) for size in job.data.shape)
@@ -72,7 +76,7 @@ def scorecards(
         )
         plain = {x.name: float(errors[first + k]) for k, x in enumerate(remedies) if x.is_plain}
         best = min(plain, key=plain.__getitem__)
-        coverage = _coverage(_scores(part, blended), part.units)
+        coverage = _coverage(_scores(part, blended), part.units, bool(len(part.scores)))
         cards[kind] = Scorecard(len(part), float(errors[-1]), coverage, best, plain[best])
     return cards
 
@@ -105,14 +109,16 @@ def still_valid(options: Options, job: Job, kinds: set[Gap]) -> Evidence | None:
 
 
 def _scores(ledger: Ledger, estimates: np.ndarray) -> np.ndarray:
+    if len(ledger.scores):
+        return ledger.scores[0]
     return (ledger.truth - estimates) * np.sqrt(ledger.weights) / ledger.deviations
 
 
-def _coverage(scores: np.ndarray, units: np.ndarray) -> float:
+def _coverage(scores: np.ndarray, units: np.ndarray, is_latent: bool) -> float:
     """Each half of the units is held against intervals that were calibrated on the other."""
     half, covered = np.unique(units, return_inverse=True)[1] % 2 == 0, 0
     for own, other in ((half, ~half), (~half, half)):
-        low, high = Calibration.of(scores[other]).multiples(REPORTED_LEVEL)
+        low, high = Calibration.of(scores[other], is_latent=is_latent).multiples(REPORTED_LEVEL)
         covered += int(np.sum((low <= scores[own]) & (scores[own] <= high)))
     return covered / len(scores)
 

@@ -33,6 +33,8 @@ class Ledger:
     kinds, units : ndarray of shape (k,)
         As in `HeldOut`.
     cells : ndarray of shape (2, k)
+    scores : ndarray of shape (1, k) or (0, k)
+        The lead's `Model.scores`, if it knows each cell's whole distribution.
     """
 
     estimates: np.ndarray
@@ -43,6 +45,7 @@ class Ledger:
     kinds: np.ndarray
     units: np.ndarray
     cells: np.ndarray
+    scores: np.ndarray
 
     def __len__(self) -> int:
         return len(self.truth)

@@ -1,13 +1,21 @@
 """Completed copies of the matrix from the posterior, for multiple imputation."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastgmc.core.columns import Column, nearest_level
 from fastgmc.core.entries import Observations
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.methods.job import Job
+from fastgmc.methods.registry import solver_type
+from fastgmc.model.factors import Model
 from fastgmc.model.intervals import stretches_by_kind
 from fastgmc.model.noise import standard_departures
 from fastgmc.model.outcomes import Outcomes
+from fastgmc.model.predictor import Predictor
+from fastgmc.model.prior import given_prior
+from fastgmc.monitor import Monitor
 from fastgmc.serving.extension import with_entries
 from fastgmc.serving.state import State
 
@@ -22,11 +30,18 @@ class Draws:
         self.observed = np.full(state.entries.shape, np.nan)
         self.observed[state.entries.rows, state.entries.cols] = state.entries.values
         self.is_gap = np.isnan(self.observed) & ~np.isnan(state.estimates(host))
+        job, method = (
+            Job.of(state.inputs, state.encoding, host, host, state.seed, Monitor()),
+            state.solution.method,
+        )
+        self.models = solver_type(method).posterior(job, method, rng)
         self._outcomes: tuple[State, list[tuple[np.ndarray, np.ndarray, Outcomes]]] | None = None
 
     def next(self) -> np.ndarray:
         """Shape (m, n). Categories come first, one at a time, and then the rest given them."""
         state, drawn = self.state, self.observed.copy()
+        if self.models:
+            state = self._with_model_alone(next(self.models))
         for position in state.encoding.categories:
             if len(rows := np.flatnonzero(self.is_gap[:, position]).astype(np.int32)):
                 drawn[rows, position] = self._levels(state, rows, position)
@@ -35,20 +50,34 @@ class Draws:
 
         assert state.priors
         entries = state.relative(state.encoding.entries(state.entries).collect())
-        departures = standard_departures(self.host, state.model, state.priors[0], entries, self.rng)
+        departures = standard_departures(
+            self.host, state.model, state.priors[0], entries, self.rng, not self.models
+        )
         for rows, cols, outcomes in self._outcomes_of(state):
             values = outcomes.at(departures[rows, state.encoding.first(cols)])
             drawn[rows, cols] = self._possible(values, cols, state.answers.column(cols[0]))
         return drawn
 
-    def _levels(self, state: State, rows: np.ndarray, position: int) -> np.ndarray:
-        """Each level's share is itself uncertain, as under a Dirichlet posterior."""
-        levels, known = state.encoding.levels(position), self.observed[:, position]
-        counts = 0.5 + np.bincount(
-            levels.searchsorted(known[np.isin(known, levels)]), None, len(levels)
+    def _with_model_alone(self, model: Model) -> State:
+        state = self.state
+        assert state.priors
+        assert model.cells
+        solution = replace(
+            state.solution, predictor=Predictor(model, state.solution.predictor.gaps)
         )
-        chances = state.answers.probabilities(self.host, rows, position)
-        below = (chances * (self.rng.standard_gamma(counts) / counts)).cumsum(axis=1)
+        priors = given_prior(model.cells.prior, len(model.rows)), state.priors[1]
+        return replace(state, solution=solution, priors=priors)
+
+    def _levels(self, state: State, rows: np.ndarray, position: int) -> np.ndarray:
+        """Unless the model is drawn, each level's share varies as under a Dirichlet prior."""
+        levels, chances = (
+            state.encoding.levels(position),
+            state.answers.probabilities(self.host, rows, position),
+        )
+        if not self.models:
+            counts = 0.5 + np.sum(self.observed[:, position, None] == levels, axis=0)
+            chances *= self.rng.standard_gamma(counts) / counts
+        below = chances.cumsum(axis=1)
         return levels[(below < self.rng.random((len(rows), 1)) * below[:, -1:]).sum(axis=1)]
 
     def _outcomes_of(self, state: State) -> list[tuple[np.ndarray, np.ndarray, Outcomes]]:

@@ -152,6 +152,7 @@ def _write_evidence(evidence: Evidence) -> Document:
         "score_columns": {
             GAP_KINDS[kind]: x.columns for kind, x in evidence.calibrations.items() if x.n_columns
         },
+        "latent": any(x.is_latent for x in evidence.calibrations.values()),
         "error": evidence.error,
         "scorecards": {
             GAP_KINDS[kind]: dict(zip(_SCORECARD, card, strict=True))
@@ -181,7 +182,10 @@ def _read_evidence(document: Document, n_columns: int) -> Evidence:
         for kind, x in by_kind(document["score_columns"]).items()
     }
     return Evidence(
-        {kind: Calibration(checked(x, (len(x),)), columns.get(kind)) for kind, x in scores.items()},
+        {
+            kind: Calibration(checked(x, (len(x),)), columns.get(kind), bool(document["latent"]))
+            for kind, x in scores.items()
+        },
         float(document["error"]),
         {
             kind: Scorecard(*(card[name] for name in _SCORECARD))

@@ -115,6 +115,7 @@ def _evidence(calibration: Document, error: float) -> Document:
     return {
         "scores": {"scattered": calibration["scores"]},
         "score_columns": {},
+        "latent": False,
         "error": error,
         "scorecards": {},
         "blended": False,

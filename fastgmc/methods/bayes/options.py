@@ -27,9 +27,10 @@ class Bayes(Options):
         Samples kept, after burn-in.
     burn_in : int, optional
         Sweeps dropped at the start. Unset, until the noise level has settled.
-    likelihood : "normal", "ordinal" or "censored", optional
+    likelihood : "normal", "ordinal", "censored" or "warped", optional
         "ordinal" learns where each level of a discrete scale begins. "censored" reads a
-        value on a bound of `value_range` as anything beyond it.
+        value on a bound of `value_range` as anything beyond it. "warped" is for skewed
+        values and counts, which it takes as a rising function of a normal value.
     noise_scales : bool, optional
         Whether each row and each column has a noise level of its own.
     validation_fraction : float, default 0.05
@@ -59,6 +60,11 @@ class Bayes(Options):
     def needs_search(self) -> bool:
         choices = self.rank, self.likelihood, self.noise_scales
         return self.validation_fraction > 0 and None in choices
+
+    @property
+    def takes_values_as_given(self) -> bool:
+        """Levels and bounds are those of all the values together."""
+        return self.likelihood in ("ordinal", "censored")
 
     def resumed(self, job: Job) -> Self:
         still_suits = self.likelihood in suitable_likelihoods(job.values)

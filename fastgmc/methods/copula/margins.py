@@ -10,9 +10,11 @@ from fastgmc.model.likelihoods.base import normal_cdf, normal_quantile
 from fastgmc.model.likelihoods.warped import Warped, quantile_table
 
 # Of the latent deviation. Two levels that lie far apart, as a rare one does, need a small one.
-STRETCHES = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18)
-FEW_LEVELS = 1 / 3  # of the entries on one value, for a stretch to be worth searching
-MAX_MIXED, GRID = 1000, 32  # predictions and points from which latent quantiles are interpolated
+LOG_STRETCHES = np.linspace(-2, 0.5, 6)
+ALL_TIED = 0.999  # of the entries; beside a continuous tail, a stretch would overstate that tail
+MARKS, PRIOR_WEIGHT = 8, 0.1  # for its score; the latter so that a few entries leave it near 1
+MAX_MIXED, GRID = 400, 32  # predictions and points from which latent quantiles are interpolated
+STEEPEST = 0.3  # beyond the observed values, where only a row with an outlier would be predicted
 UNLIKE = 1.0  # a Kolmogorov distance, times the root of the count, that chance seldom reaches
 
 
@@ -36,41 +38,55 @@ def inward_map(values: np.ndarray, mean: float, spread: float) -> Warped | None:
 
 
 def outward_map(
-    values: np.ndarray, predicted: Predictions, spread: float, is_needed: bool
+    predicted: Predictions, spread: float, is_needed: bool
 ) -> tuple[Warped | None, float]:
-    """The map under which the predictions, taken together, are distributed as `values` are.
+    """The map under which the predictions, taken together, are distributed as their values are.
 
     That keeps totals unbiased. There is none if the normal predictions already do so, unless it
-    `is_needed`. The second result is the factor for their deviations.
+    `is_needed`. The second result is a factor for their deviations.
     """
-    shares, heights = quantile_table(values)
+    shares, heights = quantile_table(predicted.values)
     ties = np.diff(shares)[np.diff(heights) == 0]
     if not is_needed and not len(ties):
-        distance = np.abs(_share_below(heights, predicted) - shares).max()
+        distance = np.abs(_share_below(predicted, heights) - shares).max()
         if distance < UNLIKE / np.sqrt(len(predicted.values)):
             return None, 1.0
-
-    best: tuple[Warped | None, float] = (None, 1.0)
-    least = np.inf
-    for stretch in STRETCHES if ties.max(initial=0) > FEW_LEVELS else STRETCHES[:1]:
-        stretched = predicted._replace(deviations=stretch * predicted.deviations)
-        warp = Warped.matching(values, partial(_quantiles, stretched), spread)
-        errors = (
-            warp.moments(stretched.means, stretched.deviations)[0] - predicted.values
-        ) / spread
-        if (loss := errors @ errors) >= least:
-            break
-        best, least = (warp, stretch), loss
-    return best
+    stretch = _best_stretch(predicted) if ties.sum() > ALL_TIED else 1.0
+    stretched = predicted._replace(deviations=stretch * predicted.deviations)
+    quantiles = partial(_quantiles, stretched)
+    return Warped.matching(predicted.values, quantiles, spread, STEEPEST), stretch
 
 
-def _share_below(points: np.ndarray, predicted: Predictions) -> np.ndarray:
-    """The distribution function of the predictions' mixture."""
-    step = 1 + len(predicted.means) // MAX_MIXED
-    order = np.argsort(predicted.means)[step // 2 :: step]
-    return normal_cdf(
-        (points[:, None] - predicted.means[order]) / predicted.deviations[order]
-    ).mean(1)
+def _best_stretch(predicted: Predictions) -> float:
+    """By the ranked probability score. A parabola fills in between those that are tried."""
+    ordered = np.sort(predicted.values)
+    marks = np.unique(
+        np.append(ordered[:: 1 + len(ordered) // MARKS], ordered[ordered < ordered[-1]][-1:])
+    )
+    marks = marks[marks < ordered[-1], None]
+    is_below = predicted.values <= marks
+    shares = is_below.mean(axis=1)
+
+    def loss(log_stretch: float) -> float:
+        deviations = np.exp(log_stretch) * predicted.deviations
+        cuts = _quantiles(predicted._replace(deviations=deviations), shares)
+        errors = normal_cdf((cuts[:, None] - predicted.means) / deviations) - is_below
+        return np.sum(errors**2) + PRIOR_WEIGHT * log_stretch**2
+
+    losses = [loss(x) for x in LOG_STRETCHES]
+    best = int(np.clip(np.argmin(losses), 1, len(losses) - 2))
+    before, at, after = losses[best - 1 : best + 2]
+    step = np.clip((before - after) / max(2 * (before - 2 * at + after), 1e-9), -1, 1)
+    return float(np.exp(np.interp(best + step, range(len(losses)), LOG_STRETCHES)))
+
+
+def _share_below(predicted: Predictions, points: np.ndarray) -> np.ndarray:
+    """The distribution function of the predictions' mixture. One stands for its neighbours."""
+    count = len(predicted.means)
+    edges = np.unique(np.rint(count * normal_cdf(np.linspace(-6, 6, 2 * MAX_MIXED))).astype(int))
+    kept = np.argsort(predicted.means)[(edges[:-1] + edges[1:]) // 2]
+    below = normal_cdf((points[:, None] - predicted.means[kept]) / predicted.deviations[kept])
+    return below @ np.diff(edges) / count
 
 
 def _quantiles(predicted: Predictions, shares: np.ndarray) -> np.ndarray:
@@ -78,5 +94,5 @@ def _quantiles(predicted: Predictions, shares: np.ndarray) -> np.ndarray:
     means, reach = predicted.means, 4 * np.median(predicted.deviations)
     among = np.quantile(means, normal_cdf(np.linspace(-3, 3, GRID)))
     points = np.union1d(among, np.linspace(means.min() - reach, means.max() + reach, GRID))
-    below = _share_below(points, predicted).clip(1e-12, 1 - 1e-12)
+    below = _share_below(predicted, points).clip(1e-12, 1 - 1e-12)
     return np.interp(normal_quantile(shares), normal_quantile(below), points)

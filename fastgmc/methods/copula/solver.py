@@ -8,6 +8,7 @@ whichever they are. A second map for each column, `outward_j`, turns that into t
 of the entry. covariance.py fits the normal distribution, and margins.py the maps.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,13 +20,15 @@ from fastgmc.methods.copula.table import ScoredTable
 from fastgmc.methods.job import Job
 from fastgmc.methods.solver import Candidate, Fit, Solver
 from fastgmc.methods.split import Split, clearly_better
+from fastgmc.model.factors import Model
 
 MAX_COLUMNS = 256
 BYTES_PER_CELL = 80
 SHRINKAGES = (1e-4, 1.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
 FIRST_SHRINKAGE = 1.0  # too little to bias a regression on the filled table
+LEAST_GAIN = 0.005  # of the held-out loss, to be worth the bias of any other
 # Rows that two columns share, for each column. With fewer, a low rank is the better guess.
-AMPLE_OVERLAP, FEWEST_SHARED = 5, 30
+AMPLE_OVERLAP, FEWEST_SHARED = 3, 15
 # In multiply-adds for a step, which grow with the cube of a row's gaps.
 SMALL_WORK, WORK_PER_ENTRY = 2e8, 3000
 
@@ -62,6 +65,13 @@ class CopulaSolver(Solver[Copula]):
             return Candidate(Copula(), Copula())
         return Candidate(Copula(), Copula(), may_lead=False) if job.has_column_units else None
 
+    @classmethod
+    def posterior(cls, job: Job, options: Copula, rng: np.random.Generator) -> Iterator[Model]:
+        """Under a weak prior: the shrinkage that predicts best would bias an analysis."""
+        table, (m, n) = ScoredTable(job, job.data, bool(options.warp)), job.data.shape
+        table.fit(min(options.shrinkage or FIRST_SHRINKAGE, n**2 / m))
+        return table.posterior(rng)
+
     def trial(self, split: Split, options: Copula) -> Fit:
         """Climb by the normal model's own estimates. The outward maps are fitted once, after."""
         tables = {warp: ScoredTable(self.job, split.train, warp) for warp in _warps(options)}
@@ -97,7 +107,8 @@ class CopulaSolver(Solver[Copula]):
             if choice["shrinkage"] in tried or self.job.monitor.stopped:
                 return False
             tried.add(choice["shrinkage"])
-            if is_better := clearly_better(losses := losses_at(choice["shrinkage"]), least):
+            losses = losses_at(choice["shrinkage"])
+            if is_better := clearly_better(losses, least, LEAST_GAIN, standard_errors=2):
                 least = losses
             return is_better
 

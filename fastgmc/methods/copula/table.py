@@ -1,9 +1,12 @@
 """A table as dense scores, and the way from their normal distribution to a `Model`."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import linalg
 
 from fastgmc.core.entries import EntrySet, LocalEntries
+from fastgmc.methods.copula.augmentation import draw_joint
 from fastgmc.methods.copula.covariance import Joint, fit_joint
 from fastgmc.methods.copula.margins import Predictions, inward_map, outward_map
 from fastgmc.methods.job import Job
@@ -14,7 +17,9 @@ from fastgmc.model.likelihoods.margins import Maps, Margins
 from fastgmc.monitor import Record
 
 FEWEST_FOR_A_MAP = 8  # entries in a column
-MAX_PREDICTED = 3000  # entries of a column to fit its outward map to
+# Each column's outward map is fitted to so many rows that all of them come to these cells.
+PREDICTED_CELLS, FEWEST_PREDICTED = 2_000_000, 2000
+FEWEST_STEPS = 3  # of the chain, between two draws
 MOST_LEVERAGE = 0.5  # that an entry is taken to have on its own prediction
 
 
@@ -53,19 +58,33 @@ class ScoredTable:
         return tuple(history)
 
     def model(self, with_outward_maps: bool = True) -> Model:
+        """Its deviations allow for the errors of the fit itself."""
+        outward, stretches = self._outward_maps() if with_outward_maps else ({}, 1.0)
+        return self._as_model(self.joint, outward, stretches * self._inflations())
+
+    def posterior(self, rng: np.random.Generator) -> Iterator[Model]:
+        """Models from the posterior. A chain forgets as fast as the fit converged."""
+        (outward, stretches), joint = self._outward_maps(), self.joint
+        while True:
+            for _ in range(FEWEST_STEPS + self.joint.n_steps // 2):
+                joint = draw_joint(
+                    self.job.host, self.scores, self.is_gap, self.shrinkage, joint, rng
+                )
+            yield self._as_model(joint, outward, stretches)
+
+    def _as_model(self, joint: Joint, outward: Maps, stretches: np.ndarray) -> Model:
         """The same distribution as a factor model, with a factor for each column.
 
         As much of the covariance as can be is called noise. A row's factors are the posterior
         mean of the rest, which at a gap is the gap's own mean.
         """
-        joint, precision, n = self.joint, self.joint.precision, len(self.centres)
+        precision, n = joint.precision, len(self.centres)
         alone = 1 / precision.diagonal()
         noise = 0.99 * alone / linalg.eigvalsh(precision * np.sqrt(np.outer(alone, alone)))[-1]
         signal, variances = joint.given(self.job.host, self.scores, self.is_gap)
         signal -= signal @ (precision * noise)
         variances = np.where(self.is_gap, variances - noise, noise - noise**2 / alone)
 
-        outward, stretches = self._outward_maps() if with_outward_maps else ({}, np.ones(n))
         likelihood: Likelihood = (
             Margins(self.inward, outward, np.arange(n)) if outward else Normal()
         )
@@ -76,6 +95,16 @@ class ScoredTable:
         prior = linalg.block_diag(0, joint.covariance - np.diag(noise))
         cells = CellVariances(np.maximum(variances, 0) * relative**2, stretches, prior)
         return Model(rows, cols, likelihood, self.scale, cells)
+
+    def _inflations(self) -> np.ndarray:
+        """A column's error in a new row, over that in the rows that were fitted."""
+        leverages = self._leverages()
+        return np.sqrt((1 + leverages) / (1 - leverages))
+
+    def _leverages(self) -> np.ndarray:
+        """Of a typical entry of each column, on its own prediction."""
+        counts = np.count_nonzero(~self.is_gap, axis=0)
+        return np.minimum(len(counts) / (counts + self.shrinkage + 1), MOST_LEVERAGE)
 
     def _score(self, column: int) -> None:
         seen = ~self.is_gap[:, column]
@@ -92,26 +121,24 @@ class ScoredTable:
         self.scores[seen, column] = (values - centre) / spread
 
     def _outward_maps(self) -> tuple[Maps, np.ndarray]:
-        """With each column's factor for its deviations, which allows for the fit's own errors."""
-        n, counts = len(self.centres), np.count_nonzero(~self.is_gap, axis=0)
-        leverages = np.minimum(n / (counts + self.shrinkage + 1), MOST_LEVERAGE)
+        """With each column's factor for its deviations."""
+        n, leverages = len(self.centres), self._leverages()
         maps: Maps = {}
-        stretches = np.sqrt((1 + leverages) / (1 - leverages))
+        inflations, stretches = self._inflations(), np.ones(n)
         for column in np.flatnonzero(self.scores.any(axis=0)).tolist():
             is_needed, rows = column in self.inward, np.flatnonzero(~self.is_gap[:, column])
             if len(rows) < FEWEST_FOR_A_MAP and not is_needed:
                 continue
-            tested = rows[:: 1 + len(rows) // MAX_PREDICTED]
-            predicted = self._predictions(column, tested, leverages[column], stretches[column])
-            values, spread = self.values[rows, column], self.spreads[column]
-            outward, stretch = outward_map(values, predicted, spread, is_needed)
+            tested = rows[:: 1 + len(rows) // max(FEWEST_PREDICTED, PREDICTED_CELLS // n**2)]
+            predicted = self._predictions(column, tested, leverages[column], inflations[column])
+            outward, stretch = outward_map(predicted, self.spreads[column], is_needed)
             if outward:
                 maps[column] = outward
-                stretches[column] *= stretch
+                stretches[column] = stretch
         return maps, stretches
 
     def _predictions(
-        self, column: int, rows: np.ndarray, leverage: float, stretch: float
+        self, column: int, rows: np.ndarray, leverage: float, inflation: float
     ) -> Predictions:
         """Of these entries, as if they were gaps and their rows had not been fitted."""
         owners, scores, joint = self.job.owners, self.scores[rows], self.joint
@@ -122,5 +149,5 @@ class ScoredTable:
         own = scores[:, column] - joint.mean[column]
         means = joint.mean[column] + own - (own - means) / (1 - leverage)
         centre, spread = self.centres[column], self.spreads[column]
-        deviations = spread * stretch * np.sqrt(variances)
+        deviations = spread * inflation * np.sqrt(variances)
         return Predictions(self.values[rows, column], centre + spread * means, deviations)

@@ -64,6 +64,12 @@ class Margins(Likelihood):
             mean[items], deviation[items] = part.moments(mean[items], deviation[items])
         return mean, deviation
 
+    def nearest_latent(self, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        nearest = values.astype(float)
+        for part, items in self._parts(self.outward, values.shape):
+            nearest[items] = part.nearest_latent(values[items], mean[items])
+        return nearest
+
     def of_column(self, column: int) -> Likelihood:
         return self.outward.get(int(self.columns[column]), Normal())
 

@@ -49,9 +49,16 @@ class Warped(Likelihood):
 
     @classmethod
     def matching(
-        cls, sample: np.ndarray, quantiles: Callable[[np.ndarray], np.ndarray], spread: float
+        cls,
+        sample: np.ndarray,
+        quantiles: Callable[[np.ndarray], np.ndarray],
+        spread: float,
+        steepest: float = np.inf,
     ) -> Self:
-        """That which turns latent values with these `quantiles` and this spread into the sample."""
+        """That which turns latent values with these `quantiles` and this spread into the sample.
+
+        Beyond the sample it goes on at the slope of its ends, or at `steepest`.
+        """
         shares, heights = quantile_table(sample)
         inner = (shares > 0) & (shares < 1)
         if not inner.any():
@@ -60,7 +67,8 @@ class Warped(Likelihood):
         ends = []
         for end, sign in ((0, -1), (-1, 1)):
             inwards = np.interp(knots[end] - sign * spread, knots, heights)
-            reach, rise = (REACH, heights[end] - inwards) if inner[end] else (FLAT_END, 0.0)
+            rise = sign * min(abs(heights[end] - inwards), steepest * spread) * inner[end]
+            reach = REACH if inner[end] else FLAT_END
             ends.append((knots[end] + sign * reach * spread, heights[end] + reach * rise))
         return cls(*np.column_stack([ends[0], [knots, heights], ends[1]]))
 
