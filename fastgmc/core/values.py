@@ -61,9 +61,9 @@ class Values:
         return median, int(self.entries.count_of(median)[0])
 
 
-def is_skewed(sample: np.ndarray) -> bool:
+def is_skewed(sample: np.ndarray, least: float = LEAST_SKEWNESS) -> bool:
     """To either side, and by more than chance would make a normal sample."""
     centred = sample / (np.abs(sample).max() or 1.0)
     centred = centred - centred.mean()
     skewness = np.mean(centred**3) / max(np.mean(centred**2) ** 1.5, 1e-300)
-    return bool(abs(skewness) > max(LEAST_SKEWNESS, 3 * np.sqrt(6 / len(sample))))
+    return bool(abs(skewness) > max(least, 3 * np.sqrt(6 / len(sample))))

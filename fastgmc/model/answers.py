@@ -95,7 +95,10 @@ class Answers:
         else:
             low, high = (mean + k * deviation for k in multiples)
         low, high = self.clipped(low, cols), self.clipped(high, cols)
-        for position, own in self.by_column(cols) if self.encoding.columns else ():
+        if self.encoding.columns is None:
+            has_floor = self.whole.kind in ("positive", "count")
+            return list(_widened(low, high, deviation, self.whole)) if has_floor else [low, high]
+        for position, own in self.by_column(cols):
             column = self.column(position)
             if position in self._categories_among(cols[own][:1]):
                 low[own], high[own] = self._likely_levels(host, rows[own], position, level)

@@ -48,23 +48,23 @@ def _of_rows(
     entries: Observations,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A draw from each row's posterior, (m, n), and its variance, which broadcasts against it."""
+    """A draw from each row's posterior, and its variance, both (m, n)."""
     posteriors, m = Posteriors(host, model, prior), len(model.rows)
     pattern = entries.pattern_of(np.arange(m), weighted=True)
-    moves, variances = rng.standard_normal((m, len(prior.root))), np.empty((m, 1))
-    for rows in posteriors.batches(entries.counts(0)):
+    moves, variances = rng.standard_normal((m, len(prior.root))), np.empty(model.shape)
+    for rows in posteriors.batches(entries.counts(0) + model.shape[1]):
         precisions = posteriors.precisions(Padded.of(rows, pattern, rows))
         roots = np.linalg.inv(np.linalg.cholesky(precisions))
         moves[rows] = np.einsum("bkl,bk->bl", roots, moves[rows])
-        variances[rows, 0] = np.einsum("bkl,bkl->b", roots @ posteriors.metric, roots)
-    exact = variances if model.cells is None else model.cells.table
-    return host.matmul(moves, posteriors.regressors.T), exact
+        effects = roots @ posteriors.regressors.T
+        variances[rows] = np.einsum("bkj,bkj->bj", effects, effects)
+    return host.matmul(moves, posteriors.regressors.T), variances
 
 
 def _of_columns(
     model: Model, entries: Observations, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The error of each column's regression on the rows, (m, n), and its mean variance, (n,).
+    """The error of each column's regression on the rows, and its variance, both (m, n).
 
     Both are in units of the noise. With few entries the error is about as large as the noise.
     """
@@ -72,10 +72,11 @@ def _of_columns(
     u, s, _ = linalg.svd(RowSpace(model).points(np.arange(m)), full_matrices=False)
     whitened = np.column_stack([np.ones(m), np.sqrt(m) * u[:, s > ROUNDING * s[0]]])
     width, pattern = whitened.shape[1], entries.pattern_of(np.arange(n), axis=1)
-    errors, leverages = rng.standard_normal((n, width)), np.empty(n)
+    errors, leverages = rng.standard_normal((n, width)), np.empty((n, m))
     for column in range(n):
         own = whitened[pattern.indices[pattern.indptr[column] : pattern.indptr[column + 1]]]
         ridge = width**2 / (width + len(own))
         root = np.linalg.inv(np.linalg.cholesky(own.T @ own + ridge * np.eye(width)))
-        errors[column], leverages[column] = errors[column] @ root, np.vdot(root, root)
-    return whitened @ errors.T, leverages
+        effects = whitened @ root.T
+        errors[column], leverages[column] = errors[column] @ root, np.einsum("ik,ik->i", effects, effects)
+    return whitened @ errors.T, leverages.T

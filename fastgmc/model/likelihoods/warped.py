@@ -19,6 +19,8 @@ KNOT_SPACING = 0.35  # in normal scores; the chords then overstate even exp(2 z)
 TIED_SHARE = 0.03  # a value that so many entries have is a flat piece, and not a point
 # In latent standard deviations: how far the outer slopes go on, and a flat end is laid out.
 REACH, FLAT_END = 8.0, 2.0
+STEEPEST = 1.0  # beyond the sample: a skewed tail's own slope would blow up a few estimates
+HEAVY = 2.5  # a skewness from which other likelihoods lose a twentieth of the total, or more
 CELLS_AT_ONCE = 2**11  # each takes an array item for every knot
 
 
@@ -38,14 +40,16 @@ class Warped(Likelihood):
     def suitability(cls, values: Values) -> float:
         # Where every level is common, the ordinal likelihood does the same, and learns its cuts.
         has_a_tail = values.levels is None or not np.isfinite(values.bounds).all()
-        return 3 if has_a_tail and not values.are_binary and is_skewed(values.sample) else 0
+        if not has_a_tail or values.are_binary or not is_skewed(values.sample):
+            return 0
+        return 3 if is_skewed(values.sample, HEAVY) else 0.25
 
     @classmethod
     def for_values(cls, values: Values) -> Self:
         """With latent values about as large and as varied as the values."""
         sample, unit = values.sample, values.entries.magnitude or 1.0
         mean, spread = unit * np.mean(sample / unit), unit * (np.std(sample / unit) or 1.0)
-        return cls.matching(sample, lambda shares: mean + spread * normal_quantile(shares), spread)
+        return cls.matching(sample, lambda shares: mean + spread * normal_quantile(shares), spread, STEEPEST)
 
     @classmethod
     def matching(
@@ -53,7 +57,7 @@ class Warped(Likelihood):
         sample: np.ndarray,
         quantiles: Callable[[np.ndarray], np.ndarray],
         spread: float,
-        steepest: float = np.inf,
+        steepest: float,
     ) -> Self:
         """That which turns latent values with these `quantiles` and this spread into the sample.
 
