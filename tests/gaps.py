@@ -15,6 +15,7 @@ SHAPES = [(60, 40), (150, 12), (300, 6), (200, 30), (90, 90), (400, 16)]
 GRAPH_QUALITIES = ["good", "good", "useless", "absent"]
 KINDS = ["scattered", "runs", "rows", "cols", "end"]
 UNDEFINED = {"rows": "row means", "end": "row means", "cols": "column means"}  # there are none
+ACROSS_COLUMNS = ("row means", "column neighbours")
 
 
 def low_rank_field(rng, rows, cols):
@@ -57,6 +58,30 @@ def noise(rng, rows, cols):
 FIELDS = [low_rank_field, separate_fields, shared_and_own, stars, rare_ones, noise]
 
 
+def as_it_is(rng, field):
+    return field
+
+
+def in_own_units(rng, field):
+    """Their origins. `generate` gives them their sizes."""
+    return field + rng.choice([0, 0, 50], field.shape[1])
+
+
+def positive(rng, field):
+    return np.exp(rng.choice([0.5, 1]) * stats.zscore(field, None))
+
+
+def counts(rng, field):
+    return 1.0 * rng.poisson(np.exp(stats.zscore(field, None) + rng.choice([-2, 0, 2])))
+
+
+def some_rows_large(rng, field):
+    return stats.zscore(field, None) * rng.choice([1, 1, 10], (len(field), 1))
+
+
+MEASURES = [*[as_it_is] * 5, in_own_units, positive, counts, some_rows_large]
+
+
 @dataclass
 class Problem:
     truth: np.ndarray
@@ -65,10 +90,17 @@ class Problem:
     """A mask for each kind of gap. No cell is in two."""
     in_time: bool
     description: str
+    units: np.ndarray | None = None
+    """Of each column, if they differ. Only remedies within a column then apply."""
 
     @property
     def observed(self):
         return np.where(sum(self.gaps.values()) > 0, np.nan, self.truth)
+
+    @property
+    def unknowable(self):
+        """The columns that have units of their own and no value."""
+        return np.isnan(self.observed).all(axis=0) & (self.units is not None)
 
 
 def hidden(kind, shape, rng):
@@ -95,7 +127,13 @@ def generate(seed):
     shape, in_time = SHAPES[rng.integers(len(SHAPES))], rng.random() < 0.6
     rows = np.linspace(0, 4, shape[0])[:, None] if in_time else rng.random((shape[0], 2))
     cols, field = rng.random((shape[1], 2)), FIELDS[rng.integers(len(FIELDS))]
-    truth = field(rng, rows, cols)
+    truth, apart = field(rng, rows, cols), np.random.default_rng([4, seed])
+    measure = MEASURES[apart.integers(len(MEASURES))]
+    truth = measure(apart, truth)
+    units = None
+    if measure is in_own_units:
+        units = 10.0 ** apart.permutation(np.linspace(-3, 5, shape[1]))
+        truth = truth * units
 
     graphs = [
         sparse.eye_array(shape[0], k=1).tocsr() if in_time else neighbours(rows),
@@ -112,8 +150,10 @@ def generate(seed):
         gaps[str(kind)] = hidden(kind, shape, rng) & ~taken
         taken |= gaps[kind]
     place = "time" if in_time else "map"
-    description = f"{field.__name__} {shape}, {place}, graphs {' and '.join(qualities)}"
-    return Problem(truth, graphs, gaps, in_time and qualities[0] == "good", description)
+    description = (
+        f"{field.__name__} {measure.__name__} {shape}, {place}, graphs {' and '.join(qualities)}"
+    )
+    return Problem(truth, graphs, gaps, in_time and qualities[0] == "good", description, units)
 
 
 def neighbours_mean(observed, graph):
@@ -139,6 +179,8 @@ def plain_remedies(problem):
         remedies["row neighbours"] = neighbours_mean(observed, row_graph)
     if col_graph is not None:
         remedies["column neighbours"] = neighbours_mean(observed.T, col_graph).T
+    if problem.units is not None:
+        return {name: x for name, x in remedies.items() if name not in ACROSS_COLUMNS}
     return remedies
 
 
@@ -158,12 +200,14 @@ class Comparison(NamedTuple):
 
 def comparisons(problem, estimate):
     """One for each kind of gap and plain remedy."""
-    floor, remedies = problem.truth.var() / 400, plain_remedies(problem)
+    units, remedies = 1 if problem.units is None else problem.units, plain_remedies(problem)
+    floor = np.mean(np.var(problem.truth / units, None if problem.units is None else 0)) / 400
     for kind, mask in problem.gaps.items():
+        mask = mask & ~problem.unknowable
         for name, remedy in remedies.items() if mask.any() else ():
             if name == UNDEFINED.get(kind):
                 continue
-            ours, theirs = ((x - problem.truth) ** 2 for x in (estimate, remedy))
+            ours, theirs = (((x - problem.truth) / units) ** 2 for x in (estimate, remedy))
             ratio = np.sqrt((ours[mask].mean() + floor) / (theirs[mask].mean() + floor))
             yield Comparison(kind, name, ratio, chance_of(ours - theirs, mask))
 

@@ -88,6 +88,20 @@ def fits():
     few = fastgmc.datasets.ratings((40, 30), 280)
     yield "sparse", few.complete(method=short), False
     yield "weighted", complete(real, weights=1 + 9 * rng.random(SHAPE), method=short), True
+    sizes = rng.normal(size=60)
+    table = pd.DataFrame(
+        {
+            "mass": 4000 + 800 * sizes + 200 * rng.normal(size=60),
+            "dose": np.exp(1.5 * sizes + rng.normal(size=60)),
+            "visits": rng.poisson(np.exp(sizes)),
+            "kind": pd.Categorical(np.digitize(sizes + rng.normal(size=60), [-0.5, 0.5])),
+            "large": sizes > 0,
+        }
+    )
+    yield "table", complete(table.mask(rng.random(table.shape) < 0.15)), True
+    counts = np.where(np.isnan(stars), np.nan, rng.poisson(np.exp(latent - 2)))
+    yield "warped", complete(counts, method=Bayes(rank=2, n_samples=20, likelihood="warped")), False
+    yield "rows", complete(real, scales="rows", method=short), False
     options = {"protocol": "tcp", "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with distributed.Client(**options) as client:
         yield "cluster", complete(array.from_array(real, 7), method="sgmc", client=client), False

@@ -296,3 +296,22 @@ def test_a_cluster_without_workers_gives_a_clear_error(monkeypatch):
         pytest.raises(BackendError, match="no worker"),
     ):
         complete(chunked(OBSERVED), client=client)
+
+
+def test_columns_with_units_are_scaled_on_the_cluster(client):
+    units = 10.0 ** (np.arange(45) % 7 - 3)
+    observed = hide(np.exp(TRUTH), 0.7) * units
+    observed[:, 3] = np.nan
+    with pytest.warns(InputWarning, match="have no values"):
+        far, near = (
+            complete(x, GRAPHS[0], client=own, **EXACTLY)
+            for x, own in ((chunked(observed), client), (observed, None))
+        )
+    assert far.summary().kinds == near.summary().kinds
+    np.testing.assert_allclose(far.to_dense(), near.to_dense(), rtol=1e-6)
+    assert (
+        np.nanmax(np.abs(far.fold_in(observed[:2]).to_dense()[-2:] / units))
+        < 2 * np.exp(TRUTH).max()
+    )
+    with pytest.raises(InputError, match="not modelled on a cluster"):
+        complete(chunked(observed), kinds={0: "category"}, client=client, **EXACTLY)

@@ -18,18 +18,20 @@ import fastgmc
 from fastgmc import SGMC, Bayes, DivergenceError, complete, datasets, graphs
 from fastgmc.methods.bayes.summary import Summary
 
-SEEDS = range(int(os.environ.get("FASTGMC_GAP_PROBLEMS", 40)))
+SEEDS = range(int(os.environ.get("FASTGMC_GAP_PROBLEMS", 60)))
 OVERFITTED_NOISE = 1709  # a short chain that loses to the means, and a long one that does too
 
 
+@pytest.mark.filterwarnings("ignore:.* have no values")
 @pytest.mark.parametrize("seed", sorted({*SEEDS, OVERFITTED_NOISE}))
 def test_no_kind_of_gap_is_clearly_behind_a_plain_remedy(seed):
     problem = gaps.generate(seed)
     fit = complete(problem.observed, *problem.graphs, n_threads=1)
     estimate = fit.to_dense()
     low, high = fit.predict_interval(*np.indices(estimate.shape))
-    assert np.isfinite([estimate, low, high]).all()
-    assert ((low <= estimate + 1e-9) & (estimate <= high + 1e-9)).all()
+    assert (np.isfinite([estimate, low, high]) | problem.unknowable).all()
+    assert not ((low > estimate + 1e-9 * abs(low)) | (estimate > high + 1e-9 * abs(high))).any()
+    assert problem.truth.min() < 0 or not (low < 0).any()
     found = list(gaps.comparisons(problem, estimate))
     assert [x for x in found if x.is_clearly_behind] == []
     # One empty column proves nothing by itself, but luck does not explain losing to them all.

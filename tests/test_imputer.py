@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from tables import mixed_table, with_gaps
 
 from fastgmc import Bayes, InputError, complete, graphs
 from fastgmc.sklearn import GraphImputer
@@ -213,3 +214,21 @@ def test_a_callable_of_the_values_sees_every_row(index):
         return imputer.fit(form(TABLE[:20])).transform(form(TABLE[20:]))
 
     np.testing.assert_allclose(fill(lambda X: pd.DataFrame(X, index)), fill(np.asarray))
+
+
+def test_a_mixed_frame_is_imputed_as_by_complete():
+    observed = with_gaps(mixed_table(300))
+    imputer = GraphImputer().fit(observed[:250])
+    expected = complete(observed[:250], validation="entries").fold_in(observed[250:]).filled()
+    pd.testing.assert_frame_equal(imputer.transform(observed), expected)
+    unseen = observed[:5].assign(site="south")
+    assert (imputer.transform(unseen)["site"] == "south").all()
+
+
+def test_sampling_gives_another_draw_at_each_call():
+    observed = with_gaps(mixed_table(300))[["heat", "mass", "visits"]].astype(float)
+    imputer = GraphImputer(sample_posterior=True, kinds={"visits": "count"}).fit(observed[:200])
+    first, second = imputer.transform(observed), imputer.transform(observed)
+    np.testing.assert_array_equal(first[:, :2] != second[:, :2], observed.isna().iloc[:, :2])
+    np.testing.assert_array_equal(first[:, 2], first[:, 2].round())
+    np.testing.assert_array_equal(first, imputer.fit(observed[:200]).transform(observed))

@@ -86,6 +86,7 @@ def test_plots_show_the_fit():
         ("recommend", "For the newcomer"),
         ("sensors", "S0"),
         ("drugs", "a new drug"),
+        ("tables", "Pooled slope"),
     ],
 )
 def test_examples(name, printed, tmp_path, monkeypatch, capsys):

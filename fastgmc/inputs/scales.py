@@ -18,7 +18,7 @@ FEWEST_FOR_SPREAD = 8  # entries in a line
 LARGER, LARGER_DECILE = 8, 4
 SMALLER, SMALLER_DECILE = 50, 8
 APART = 5  # centres, in spreads
-FACTOR = 20  # typical sizes of positive values, which may each span several powers of ten
+FACTOR = 10  # typical sizes of positive values, which may each span several powers of ten
 # An empty line gets no estimate if its side has units, so a small spread must then say more.
 SMALLER_BESIDE_EMPTY = 20
 LEAST_OF_BINARY = 0.1  # of a column, on each value, for two values not to be chance

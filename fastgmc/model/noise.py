@@ -78,5 +78,8 @@ def _of_columns(
         ridge = width**2 / (width + len(own))
         root = np.linalg.inv(np.linalg.cholesky(own.T @ own + ridge * np.eye(width)))
         effects = whitened @ root.T
-        errors[column], leverages[column] = errors[column] @ root, np.einsum("ik,ik->i", effects, effects)
+        errors[column], leverages[column] = (
+            errors[column] @ root,
+            np.einsum("ik,ik->i", effects, effects),
+        )
     return whitened @ errors.T, leverages.T

@@ -71,6 +71,8 @@ class Summary:
             side, other = self.sides[axis], self.sides[1 - axis]
             if side.counts.all():
                 continue
+            if not side.prior.graph.laplacian:  # they are all alike, and a short chain is noisy
+                variance[side.counts == 0] = variance[side.counts == 0].mean()
             # An empty node has no pattern yet, so what patterns explain is uncertain too.
             explained = side.means[side.counts > 0].var(axis=0)
             mean_squares = np.append(1, other.counts @ other.factors[:, 1:] ** 2 / n_entries)

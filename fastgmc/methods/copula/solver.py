@@ -24,8 +24,7 @@ from fastgmc.model.factors import Model
 
 MAX_COLUMNS = 256
 BYTES_PER_CELL = 80
-SHRINKAGES = (1e-4, 1.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
-FIRST_SHRINKAGE = 1.0  # too little to bias a regression on the filled table
+SHRINKAGES = (1e-4, 1, 4, 16, 64, 256, 4096)  # in times of the weak one
 LEAST_GAIN = 0.005  # of the held-out loss, to be worth the bias of any other
 # Rows that two columns share, for each column. With fewer, a low rank is the better guess.
 AMPLE_OVERLAP, FEWEST_SHARED = 3, 15
@@ -68,8 +67,8 @@ class CopulaSolver(Solver[Copula]):
     @classmethod
     def posterior(cls, job: Job, options: Copula, rng: np.random.Generator) -> Iterator[Model]:
         """Under a weak prior: the shrinkage that predicts best would bias an analysis."""
-        table, (m, n) = ScoredTable(job, job.data, bool(options.warp)), job.data.shape
-        table.fit(min(options.shrinkage or FIRST_SHRINKAGE, n**2 / m))
+        table, weak = ScoredTable(job, job.data, bool(options.warp)), _weak_shrinkage(job)
+        table.fit(min(options.shrinkage or weak, weak))
         return table.posterior(rng)
 
     def trial(self, split: Split, options: Copula) -> Fit:
@@ -77,9 +76,7 @@ class CopulaSolver(Solver[Copula]):
         tables = {warp: ScoredTable(self.job, split.train, warp) for warp in _warps(options)}
         if len(tables) > 1 and not tables[True].inward:
             del tables[True]
-        first, shrinkage = next(iter(tables.values())), options.shrinkage or FIRST_SHRINKAGE
-        if options.shrinkage is None:
-            shrinkage = self._best_shrinkage(first, split)
+        shrinkage = options.shrinkage or self._best_shrinkage(next(iter(tables.values())), split)
         best, *others = (self._fit(table, shrinkage) for table in tables.values())
         for other in others:
             if clearly_better(split.losses_of(other.model), split.losses_of(best.model)):
@@ -89,38 +86,43 @@ class CopulaSolver(Solver[Copula]):
     def finish(self, trial: Fit | None, split: Split | None) -> Fit:
         options = trial.method if trial else self.options
         table = ScoredTable(self.job, self.job.data, bool(options.warp))
-        return self._fit(table, options.shrinkage or FIRST_SHRINKAGE)
+        return self._fit(table, options.shrinkage or _weak_shrinkage(self.job))
 
     def relative_cost(self, trial: Fit) -> float:
         """A trial costs as much as the last fit, but on a small table that is next to nothing."""
         return min(1.0, len(self.job.data) / 10**6)
 
     def _best_shrinkage(self, table: ScoredTable, split: Split) -> float:
-        def losses_at(shrinkage: float) -> np.ndarray:
-            table.fit(shrinkage)
+        def losses_at(multiple: float) -> np.ndarray:
+            table.fit(multiple * weak)
             return split.losses_of(table.model(with_outward_maps=bool(table.inward)))
 
-        least, tried = losses_at(FIRST_SHRINKAGE), {FIRST_SHRINKAGE}
+        weak = _weak_shrinkage(self.job)
+        least, tried = losses_at(1), {1}
 
         def improves(choice: Choice) -> bool:
             nonlocal least
-            if choice["shrinkage"] in tried or self.job.monitor.stopped:
+            if choice["multiple"] in tried or self.job.monitor.stopped:
                 return False
-            tried.add(choice["shrinkage"])
-            losses = losses_at(choice["shrinkage"])
+            tried.add(choice["multiple"])
+            losses = losses_at(choice["multiple"])
             if is_better := clearly_better(losses, least, LEAST_GAIN, standard_errors=2):
                 least = losses
             return is_better
 
-        return climb({"shrinkage": SHRINKAGES}, {"shrinkage": FIRST_SHRINKAGE}, improves)[
-            "shrinkage"
-        ]
+        return weak * climb({"multiple": SHRINKAGES}, {"multiple": 1}, improves)["multiple"]
 
     def _fit(self, table: ScoredTable, shrinkage: float) -> Fit:
         history = table.fit(shrinkage)
         method = replace(self.options, shrinkage=shrinkage, warp=table.warp)
         joint = table.joint
         return Fit(table.model(), method, history, joint.n_steps, joint.converged)
+
+
+def _weak_shrinkage(job: Job) -> float:
+    """Next to none in a long table, and as many rows as there are columns in a square one."""
+    m, n = job.data.shape
+    return n**2 / m
 
 
 def _warps(options: Copula) -> list[bool]:

@@ -49,7 +49,9 @@ class Warped(Likelihood):
         """With latent values about as large and as varied as the values."""
         sample, unit = values.sample, values.entries.magnitude or 1.0
         mean, spread = unit * np.mean(sample / unit), unit * (np.std(sample / unit) or 1.0)
-        return cls.matching(sample, lambda shares: mean + spread * normal_quantile(shares), spread, STEEPEST)
+        return cls.matching(
+            sample, lambda shares: mean + spread * normal_quantile(shares), spread, STEEPEST
+        )
 
     @classmethod
     def matching(
