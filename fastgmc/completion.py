@@ -76,7 +76,7 @@ class Completion:
         """An embedding of the rows, of shape (m, k), in the order of `row_labels`.
 
         ``row_factors @ col_factors.T`` is the leading method's estimate, offsets included, before
-        any ordinal or censored likelihood. The columns are orthogonal, the strongest first.
+        any likelihood but the normal one. The columns are orthogonal, the strongest first.
         """
         return self._factors[0].copy()
 
@@ -340,8 +340,8 @@ class Completion:
         """Write one file, atomically, that `fastgmc.load` reads.
 
         It keeps the labels and which entries were observed, but never the graphs. The observed
-        values, which only `filled` needs, are kept only with `include_data`. Estimates are close
-        to them, though, and interpolated ones can give the values beside a gap exactly.
+        values, which `filled` and `draws` need, are kept only with `include_data`. Estimates are
+        close to them, though, and some give them away: see the page on the file format.
         """
         from fastgmc import storage
 

@@ -30,7 +30,7 @@ def test_no_kind_of_gap_is_clearly_behind_a_plain_remedy(seed):
     estimate = fit.to_dense()
     low, high = fit.predict_interval(*np.indices(estimate.shape))
     assert (np.isfinite([estimate, low, high]) | problem.unknowable).all()
-    assert not ((low > estimate + 1e-9 * abs(low)) | (estimate > high + 1e-9 * abs(high))).any()
+    assert not (np.maximum(low - estimate, estimate - high) > 1e-9 * (1 + abs(estimate))).any()
     assert problem.truth.min() < 0 or not (low < 0).any()
     found = list(gaps.comparisons(problem, estimate))
     assert [x for x in found if x.is_clearly_behind] == []

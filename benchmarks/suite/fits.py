@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgmc import datasets, graphs
+from fastgmc import complete, datasets, graphs
 
 
 class Fits:
@@ -20,6 +20,27 @@ class Fits:
 
     def track_rmse(self, method):
         return self.data.rmse(self.data.complete(method=method))
+
+
+class Tables:
+    def setup(self):
+        rng = np.random.default_rng(0)
+        latent = rng.normal(size=(5000, 4)) @ rng.normal(size=(4, 12)) + rng.normal(size=(5000, 12))
+        values = np.hstack([1e3 * latent[:, :6], np.exp(latent[:, 6:9] / 2), latent[:, 9:] > 1])
+        self.observed = np.where(rng.random(values.shape) < 0.2, np.nan, values)
+        self.fit = complete(self.observed)
+
+    def time_fit(self):
+        complete(self.observed)
+
+    def time_filled_interval(self):
+        self.fit.filled_interval()
+
+    def time_draws(self):
+        self.fit.draws(5)
+
+    def time_fold_in(self):
+        self.fit.fold_in(self.observed[:1000])
 
 
 class Graphs:

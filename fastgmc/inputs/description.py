@@ -12,7 +12,7 @@ from fastgmc.core.problem import Inputs
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import one_of
 from fastgmc.inputs.kinds import Profile, described, described_columns, read_bounds, read_kind
-from fastgmc.inputs.scales import MAX_VARIABLES, SCALES, infer_scales, kinds_differ
+from fastgmc.inputs.scales import DENSE, MAX_VARIABLES, SCALES, infer_scales, kinds_differ
 
 
 def describe_values(
@@ -39,7 +39,7 @@ def describe_values(
     is_table = (
         n <= min(MAX_VARIABLES, data.shape[0] / 5)
         and data.counts(1).min() >= LONG_LINE
-        and data.density > 0.3
+        and data.density > DENSE
         and (scales, kinds) == ("auto", None)
         and inferred.kind != "binary"
     )

@@ -134,7 +134,10 @@ def described_columns(
             columns.append(_of_labels(declared, named[k], name))
         else:
             kind = named[k] or (declared.kind if declared else None)
-            columns.append(described(profiles[k], kind, ranges[k], name))
+            is_blank = not (profiles[k].count or kind) and len(data) and data.extremes[0] >= 0
+            columns.append(
+                described(profiles[k], "positive" if is_blank else kind, ranges[k], name)
+            )
     return tuple(columns)
 
 

@@ -19,31 +19,37 @@ LARGER, LARGER_DECILE = 8, 4
 SMALLER, SMALLER_DECILE = 50, 8
 APART = 5  # centres, in spreads
 FACTOR = 10  # typical sizes of positive values, which may each span several powers of ten
-# An empty line gets no estimate if its side has units, so a small spread must then say more.
-SMALLER_BESIDE_EMPTY = 20
+# An empty line gets no estimate if its side has units, so a mere size must then say more.
+BESIDE_EMPTY = 10
+DENSE = 0.3  # of the cells; discrete values that fill less are ratings
 LEAST_OF_BINARY = 0.1  # of a column, on each value, for two values not to be chance
 
 
 def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
-    """`whole` describes all the values together. The side with fewer lines is tried first."""
+    """`whole` describes all the values together."""
     filled = [int(np.count_nonzero(data.counts(axis))) for axis in (0, 1)]
-    is_discrete, first = whole.levels is not None, int(filled[1] <= filled[0])
-    if whole.kind == "binary" or (is_discrete and len(data) < 0.3 * filled[0] * filled[1]):
+    is_discrete, fewer = whole.levels is not None, int(filled[1] <= filled[0])
+    if whole.kind == "binary" or (is_discrete and len(data) < DENSE * filled[0] * filled[1]):
         return "shared"
-    sizes, are_logs = _sizes(data, whole)
-    for axis in (first, 1 - first):
-        one_by_one = axis == first and filled[axis] <= MAX_VARIABLES
+    values = _off_the_floor(data, whole)
+    are_positive, sizes, found = data.extremes[0] >= 0, _log_sizes(values), {}
+    for axis in (1, 0):
+        one_by_one = axis == fewer and filled[axis] <= MAX_VARIABLES
         if sides[axis].path or filled[axis] < 2 or (is_discrete and not one_by_one):
             continue
-        lines = LineStatistics.of(sizes, axis)
+        lines = logs = LineStatistics.of(sizes, axis)
+        if not are_positive:
+            lines = LineStatistics.of(values, axis)
+        slack = BESIDE_EMPTY if filled[axis] < data.shape[axis] else 1
         # Rows that share a strong signal lie far apart, but seldom columns.
-        if (axis == 1 or one_by_one) and _lie_apart(lines, one_by_one, are_logs):
-            return ("rows", "columns")[axis]
-        if not are_logs:
-            lines = _without_outliers(lines, sizes, axis)
-        if not is_discrete and _spreads_differ(lines, one_by_one, filled[axis] < len(lines.counts)):
-            return ("rows", "columns")[axis]
-    return "shared"
+        factor = FACTOR * slack if are_positive else np.inf
+        are_apart = (axis == 1 or one_by_one) and _lie_apart(lines, one_by_one, factor)
+        if not are_positive:  # a spike hardly moves a line's typical size
+            lines = lines._replace(spreads=np.minimum(lines.spreads, 2 * np.exp(logs.means)))
+        if are_apart or (not is_discrete and _spreads_differ(lines, one_by_one, slack)):
+            found[("rows", "columns")[axis]] = logs.counts @ logs.spreads**2
+    # Through their gaps, one side's units make the other's lines differ too, but explain more.
+    return min(found, key=found.__getitem__, default="shared")
 
 
 def kinds_differ(data: EntrySet, columns: tuple[Column, ...], whole: Column) -> bool:
@@ -61,12 +67,12 @@ def kinds_differ(data: EntrySet, columns: tuple[Column, ...], whole: Column) -> 
     return False
 
 
-def _sizes(data: EntrySet, whole: Column) -> tuple[EntrySet, bool]:
-    """The values off any floor, which all lines would share, and whether they are in logs."""
+def _off_the_floor(data: EntrySet, whole: Column) -> EntrySet:
+    """Without a lowest value that most entries have, as all lines would share it."""
     low = data.extremes[0]
-    if low == 0 or (low == whole.bounds[0] and 2 * data.count_of(low)[0] > len(data)):
-        data = data.derive(lambda piece: piece.subset(piece.values > low))
-    return (data, False) if low < 0 else (_log_sizes(data), True)
+    if low == whole.bounds[0] and 2 * data.count_of(low)[0] > len(data):
+        return data.derive(lambda piece: piece.subset(piece.values > low))
+    return data
 
 
 def _log_sizes(data: EntrySet) -> EntrySet:
@@ -74,27 +80,21 @@ def _log_sizes(data: EntrySet) -> EntrySet:
     return nonzero.with_values(lambda piece: np.log(np.abs(piece.values)))
 
 
-def _without_outliers(lines: LineStatistics, data: EntrySet, axis: int) -> LineStatistics:
-    """A normal line's spread is under twice its typical size, which a spike hardly moves."""
-    typical = np.exp(LineStatistics.of(_log_sizes(data), axis).means)
-    return lines._replace(spreads=np.minimum(lines.spreads, 2 * typical))
-
-
-def _lie_apart(lines: LineStatistics, one_by_one: bool, are_logs: bool) -> bool:
+def _lie_apart(lines: LineStatistics, one_by_one: bool, factor: float) -> bool:
+    """By several spreads or, if these are logs, by this factor."""
     used = lines.counts >= (2 if one_by_one else FEWEST_FOR_SPREAD)
-    if np.count_nonzero(used) < 2 or not lines.spreads[used].any():
+    if np.count_nonzero(used) < 2:
         return False
     means, spreads, counts = lines.means[used], lines.spreads[used], lines.counts[used]
-    usual = np.quantile(spreads[spreads > 0], 0.5, method="lower")
+    usual = np.quantile(spreads[spreads > 0], 0.5, method="lower") if spreads.any() else 0.0
+    by_spreads = APART * np.hypot(spreads, usual) * (1 + (FEWEST_FOR_SPREAD / counts) ** 2 / 4)
+    by_factor = np.log(factor) + 4 * np.maximum(spreads, usual) / np.sqrt(counts)
     distances = np.abs(means - np.quantile(means, 0.5, method="lower"))
-    allowed = APART * np.hypot(spreads, usual) * (1 + (FEWEST_FOR_SPREAD / counts) ** 2 / 4)
-    if are_logs:
-        allowed = np.minimum(allowed, np.log(FACTOR) + 4 * np.maximum(spreads, usual) / counts**0.5)
-    is_apart = distances > allowed
+    is_apart = distances > (np.minimum(by_spreads, by_factor) if usual else by_factor)
     return bool(is_apart.any() if one_by_one else is_apart.mean() > 0.1)
 
 
-def _spreads_differ(lines: LineStatistics, one_by_one: bool, has_empty: bool) -> bool:
+def _spreads_differ(lines: LineStatistics, one_by_one: bool, slack: float) -> bool:
     used = (lines.counts >= FEWEST_FOR_SPREAD) & (lines.spreads > 0)
     if np.count_nonzero(used) < max(2, np.count_nonzero(lines.counts) / 10):
         return False
@@ -102,5 +102,5 @@ def _spreads_differ(lines: LineStatistics, one_by_one: bool, has_empty: bool) ->
     least, low = np.quantile(logs, [tail, 0.5], method="lower")
     high, most = np.quantile(logs, [0.5, 1 - tail], method="higher")
     larger, smaller = (LARGER, SMALLER) if one_by_one else (LARGER_DECILE, SMALLER_DECILE)
-    smaller *= SMALLER_BESIDE_EMPTY if has_empty and one_by_one else 1
+    smaller *= slack if one_by_one else 1
     return bool(most - low > np.log(larger) or high - least > np.log(smaller))

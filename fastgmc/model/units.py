@@ -122,10 +122,13 @@ def _from_neighbours(
     """Centres, spreads and errors, (3, n), for the nodes that are not `known`."""
     size = np.abs(units[:2, known]).max() or 1.0
     signal = np.where(known, units[:2], 0).T / size
-    filled = fill_from_neighbours(host, graph, signal, known, np.eye(2))
+    centres = fill_from_neighbours(host, graph, signal[:, :1], known, np.eye(1))[:, 0]
     averages, counts = neighbourhoods(graph[known][:, known])
     guesses = np.where(counts[:, None] > 0, averages @ signal[known], signal[known].mean(axis=0))
     error = np.sqrt(
         min(np.mean((signal[known] - guesses) ** 2) * 2, signal[known].var(axis=0).sum())
     )
-    return size * np.vstack([filled.T, np.full(len(known), error)])
+    # A geometric mean, or one large neighbour would magnify every error.
+    logs = np.log(np.maximum(signal[:, 1:], signal[:, 1].min(where=signal[:, 1] > 0, initial=1)))
+    spreads = np.exp(fill_from_neighbours(host, graph, logs, known, np.eye(1))[:, 0])
+    return size * np.array([centres, spreads, np.full(len(known), error)])
