@@ -111,6 +111,8 @@ class Completion:
         Returns
         -------
         ndarray of float64, in the broadcast shape
+            Means or, in a category, the likeliest level. A label that is no number is given by
+            its position among the columns of `probabilities`.
         """
         return self._evaluate(rows, cols, unknown, None)[0]
 
@@ -142,12 +144,22 @@ class Completion:
     def filled(self) -> Any:
         """`to_dense`, but with the observed values kept exactly; a data frame if labelled.
 
-        A category gets its likeliest level. A frame's other columns keep their dtypes where the
-        estimates fit them, so a boolean or integer column with gaps comes back as floats.
+        A column of labels gets its likeliest one. A frame's other columns keep their dtypes where
+        the estimates fit them, so a boolean or integer column with gaps comes back as floats.
         """
         self._state.require_values("filled")
         self._require_dense(copies=2 if self._state.inputs.axes.types else 1)
-        return self._with_observed(self.to_dense())
+        dense, state = self.to_dense(), self._state
+        host, rows = host_backend(state.n_threads), np.arange(self.shape[0], dtype=np.int32)
+        for position, own in enumerate(state.inputs.axes.types):
+            is_mean = not (
+                state.answers.column(position).is_category or np.isnan(dense[0, position])
+            )
+            if own.labels is not None and is_mean:
+                state = self._state = state.with_evidence()
+                with host.running():
+                    dense[:, position] = state.answers.likeliest(host, rows, position)
+        return self._with_observed(dense)
 
     def filled_interval(self, level: float = 0.9) -> tuple[Any, Any]:
         """`predict_interval` for every gap, as two matrices like `filled`.

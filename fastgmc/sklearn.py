@@ -35,8 +35,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill in missing values by matrix completion. Unseen rows are folded in, without a refit.
 
-    A column that had no value in `fit`, and has no edge, is filled with 0. A frame with text or
-    categorical columns comes back as a frame.
+    A column of numbers that had no value in `fit`, and has no edge, is filled with 0. A frame
+    with text or categorical columns comes back as a frame.
 
     Parameters
     ----------
@@ -129,14 +129,24 @@ class GraphImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         values, types = self._values(X, reset=False)
         rows, cols = np.isnan(values).nonzero()
+        labelled = [k for k, own in enumerate(types) if own.labels is not None]
         if len(rows):
             fit, place = self._with_rows(X, values)
             if flag(self.sample_posterior, "sample_posterior"):
                 fills = fit.draws(1, self._draws)[0][place[rows], cols]
             else:
                 fills = fit.predict(place[rows], cols)
-            values[rows, cols] = np.nan_to_num(fills)
-        if not any(own.labels is not None for own in types):
+                for k in (
+                    k
+                    for k in labelled
+                    if types[k].is_ordered and not np.isnan(self._training[:, k]).all()
+                ):
+                    levels = np.unique(self._training[:, k])
+                    fills[cols == k] = levels[
+                        fit.probabilities(k)[place[rows[cols == k]]].argmax(1)
+                    ]
+            values[rows, cols] = np.where(np.isin(cols, labelled), fills, np.nan_to_num(fills))
+        if not labelled:
             return values
         header = distinct_labels(X.columns, "The header of X")
         if library_of(X) == "polars":

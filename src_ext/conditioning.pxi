@@ -37,26 +37,30 @@ def condition_rows(
     """At the gaps, overwrite `values` and `variances`. Add each row's C to `covariance_sum`.
 
     The first three arrays after `precision` are (m, n). `spare`, (n + 1, n), and `gaps`, (n,),
-    are scratch.
+    are scratch. A row with the same gaps as the one before is far quicker.
     """
     cdef Py_ssize_t row, a, b, size, n = precision.shape[0]
     cdef real mean
+    cdef bint is_new
     cdef real* covariance = &spare[1, 0]
     cdef real* coupled = &spare[0, 0]
     with nogil:
         for row in range(values.shape[0]):
-            size = 0
+            size, is_new = 0, row == 0
             for a in range(n):
+                is_new = is_new or is_gap[row, a] != is_gap[row - 1, a]
                 if is_gap[row, a]:
                     gaps[size], values[row, a] = a, 0
                     size += 1
+            if is_new:
+                for a in range(size):
+                    for b in range(size):
+                        covariance[a * size + b] = precision[gaps[a], gaps[b]]
+                invert(covariance, size)
             for a in range(size):
                 coupled[a] = 0
                 for b in range(n):
                     coupled[a] += precision[gaps[a], b] * values[row, b]
-                for b in range(size):
-                    covariance[a * size + b] = precision[gaps[a], gaps[b]]
-            invert(covariance, size)
             for a in range(size):
                 mean = 0
                 for b in range(size):

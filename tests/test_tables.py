@@ -258,3 +258,42 @@ def test_rankings_and_factors_are_in_the_callers_columns(fit):
     product = fit.row_factors @ fit.col_factors[1]
     assert np.corrcoef(product, TABLE["mass"])[0, 1] > 0.8
     assert product.mean() == pytest.approx(4000, rel=0.05)
+
+
+def test_an_ordered_column_gets_its_likeliest_level_and_not_the_middle_one(rng):
+    answers = pd.Categorical.from_codes(
+        rng.choice(3, 400, p=[0.48, 0.04, 0.48]), ["no", "maybe", "yes"], True
+    )
+    observed = with_gaps(pd.DataFrame({"answer": answers, "x": rng.normal(size=400)}))
+    assert "maybe" not in set(complete(observed).filled()["answer"][observed["answer"].isna()])
+
+
+def test_unused_levels_change_nothing():
+    few = SMALL.astype({"site": "category"})
+    many = few.assign(site=few["site"].cat.add_categories([f"z{k:04}" for k in range(1500)]))
+    fit = complete(many)
+    np.testing.assert_array_equal(fit.to_dense(), complete(few).to_dense())
+    assert fit.draws(1)[0]["site"].nunique() == 3
+
+
+def test_rare_levels_share_one_estimate_by_their_counts(rng):
+    towns = np.where(rng.random(200) < 0.5, SMALL["site"], rng.integers(60, size=200).astype(str))
+    chances = complete(SMALL.assign(town=pd.Categorical(towns))).probabilities("town")
+    shares = pd.Series(towns).value_counts(normalize=True)
+    np.testing.assert_allclose(chances.mean()[shares.index], shares, atol=0.05)
+    assert (chances > 0).all(axis=None)
+
+
+def test_bounds_hold_for_levels_too():
+    drawn = complete(SMALL, value_range={"visits": (0, 2)}).draws(1)[0]["visits"]
+    assert drawn[SMALL["visits"].isna()].max() <= 2
+
+
+def test_binned_and_arrow_columns_come_back_and_save(tmp_path):
+    arrow = pytest.importorskip("pyarrow")
+    coded = pd.ArrowDtype(arrow.dictionary(arrow.int8(), arrow.string()))
+    frame = SMALL[["heat", "site"]].astype({"site": coded}).assign(bin=pd.cut(SMALL["mass"], 3))
+    complete(frame).save(tmp_path / "fit", include_data=True)
+    filled = fastgmc.load(tmp_path / "fit").filled()
+    assert filled["bin"].dtype == frame["bin"].dtype
+    assert set(filled["site"]) == set(TABLE["site"])

@@ -6,7 +6,7 @@ import pytest
 from problems import BRIEF, coverage, hide, low_rank, rms, triplets
 from scipy import stats
 
-from fastgmc import complete
+from fastgmc import InputError, complete, graphs
 from fastgmc.inputs.problem import read_inputs
 
 SIZES, ORIGINS = np.array([5, 15, 800, 2, 0.002, 3e7]), np.array([15, 60, 1e5, 6, 0.01, 1.7e9])
@@ -43,6 +43,11 @@ LARGE = np.where(np.arange(330) % 3, 1, 10)[:, None]
             np.column_stack([(3 + field((300, 5))).round().clip(1, 5), field((300, 1), 1) > 0]),
             "columns",
         ),
+        (np.column_stack([field((150, 39)), field((150, 1), 1) > 0]), "columns"),
+        (field((4, 6)) * SIZES / 10 + ORIGINS, "columns"),
+        (one_column(np.exp(field((60, 400))), 1e4), "columns"),
+        (field((90, 90)) * 10.0 ** np.linspace(-3, 5, 90), "columns"),
+        ((field((300, 8)) > 1) * 10.0 ** np.arange(8), "columns"),
         (field((330, 40)) * LARGE, "rows"),
         (field((300, 40)), "shared"),
         (spiked(field((300, 40))), "shared"),
@@ -126,3 +131,25 @@ def test_a_positive_column_beside_real_ones_of_its_size_stays_positive():
     truth = field((400, 4))
     truth[:, 0] = np.exp(0.7 * truth[:, 0])
     assert complete(hide(truth, 0.7)).filled_interval(0.999)[0][:, 0].min() >= 0
+
+
+def test_each_series_has_intervals_of_its_own_size_in_outages(rng):
+    steps = rng.normal(size=(1500, 3))
+    truth = np.column_stack(
+        [steps[:, 0], 1e5 + 30 * steps[:, 1].cumsum(), (2 + steps[:, 2]).cumsum()]
+    )
+    lost = (rng.random((100, 3)) < 0.2).repeat(15, axis=0)
+    lost[:15] = lost[-15:] = False
+    fit = complete(np.where(lost, np.nan, truth), graphs.path(1500))
+    low, high = fit.filled_interval()
+    errors = np.sqrt(np.mean((fit.filled() - truth) ** 2, axis=0, where=lost))
+    assert (np.mean(high - low, axis=0, where=lost) < 15 * errors).all()
+    assert np.mean((low <= truth) & (truth <= high), axis=0, where=lost).min() > 0.65
+
+
+def test_a_fit_in_one_unit_refuses_a_column_in_another():
+    values = field((60, 31))
+    fit = complete(hide(values[:, :30], 0.7), method=BRIEF["bayes"])
+    assert fit.fold_in(values[:, 30:]).shape == (60, 31)
+    with pytest.raises(InputError, match=r"The new column 30 .* one unit"):
+        fit.fold_in(2000 + 1000 * values[:, 30:])

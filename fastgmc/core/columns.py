@@ -20,6 +20,8 @@ class Column(NamedTuple):
     bounds: Range = (-np.inf, np.inf)
     levels: np.ndarray | None = None
     """Its values, ascending, if they are few."""
+    counts: np.ndarray | None = None
+    """In a fitted category, how many entries had each level."""
 
     @property
     def is_category(self) -> bool:

@@ -12,7 +12,10 @@ from fastgmc.core.problem import Inputs
 from fastgmc.errors import InputError
 from fastgmc.inputs.checks import one_of
 from fastgmc.inputs.kinds import Profile, described, described_columns, read_bounds, read_kind
-from fastgmc.inputs.scales import DENSE, MAX_VARIABLES, SCALES, infer_scales, kinds_differ
+from fastgmc.inputs.scales import MAX_VARIABLES, SCALES, infer_scales, kinds_differ
+
+DENSE = 0.3  # of the cells; fewer are choices, as ratings are, and no table
+TALL = 5  # rows for each column, from which columns in one unit are calibrated one by one
 
 
 def describe_values(
@@ -36,9 +39,10 @@ def describe_values(
     found = infer_scales(data, inputs.sides, inferred) if scales == "auto" else scales
 
     # The columns of a plain table may differ in kind though not in size.
+    is_long = data.counts(1) >= LONG_LINE
     is_table = (
-        n <= min(MAX_VARIABLES, data.shape[0] / 5)
-        and data.counts(1).min() >= LONG_LINE
+        n <= MAX_VARIABLES
+        and is_long.any()
         and data.density > DENSE
         and (scales, kinds) == ("auto", None)
         and inferred.kind != "binary"
@@ -54,9 +58,11 @@ def describe_values(
             raise InputError(
                 f'Column {name!r} is a category, which has no units to share. Use scales="auto".'
             )
-        has_graph = any(side.n_edges for side in inputs.sides)
-        if not (is_itemised or found == "columns" or (_ranges_differ(columns) and not has_graph)):
-            columns = None
+        if not (is_itemised or found == "columns"):
+            # In one unit, a short column's values say less than the whole matrix's.
+            columns = tuple(x if long else whole for x, long in zip(columns, is_long, strict=True))
+            is_plain = data.shape[0] >= TALL * n and not any(side.n_edges for side in inputs.sides)
+            columns = columns if is_plain and _ranges_differ(columns) else None
     if columns:
         whole = whole._replace(bounds=hull(columns))
     return replace(inputs, whole=whole, scales=found, columns=columns)

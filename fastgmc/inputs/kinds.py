@@ -131,6 +131,8 @@ def described_columns(
     for k in range(first, n):
         name, declared = f"Column {axes.example(1, k)!r}", types[k]
         if declared and declared.labels is not None:
+            if isinstance(value_range, Mapping) and ranges[k]:
+                raise InputError(f"{name} holds labels, so it takes no value_range.")
             columns.append(_of_labels(declared, named[k], name))
         else:
             kind = named[k] or (declared.kind if declared else None)

@@ -11,8 +11,9 @@ from fastgmc.core.lines import LONG_LINE, LineStatistics
 from fastgmc.core.sides import Sides
 
 SCALES = ("auto", "shared", "columns", "rows")
-MAX_VARIABLES = 256  # lines that are judged one by one; of more, a tenth must stand out
-FEWEST_FOR_SPREAD = 8  # entries in a line
+MAX_VARIABLES = 256  # lines of which any one may show units
+AMONG_MANY = 30  # how much further one of more must stand out, unless a tenth of them do
+FEWEST_FOR_SPREAD, FEWEST_FOR_DECILES = 8, 100  # entries in a line; lines
 # How far a line must be from the median one. In a low-rank matrix, the largest of few lines has
 # about 3 times the median spread and the least a twentieth; the deciles of many have 2.5 and 1/5.
 LARGER, LARGER_DECILE = 8, 4
@@ -21,7 +22,6 @@ APART = 5  # centres, in spreads
 FACTOR = 10  # typical sizes of positive values, which may each span several powers of ten
 # An empty line gets no estimate if its side has units, so a mere size must then say more.
 BESIDE_EMPTY = 10
-DENSE = 0.3  # of the cells; discrete values that fill less are ratings
 LEAST_OF_BINARY = 0.1  # of a column, on each value, for two values not to be chance
 
 
@@ -29,13 +29,15 @@ def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
     """`whole` describes all the values together."""
     filled = [int(np.count_nonzero(data.counts(axis))) for axis in (0, 1)]
     is_discrete, fewer = whole.levels is not None, int(filled[1] <= filled[0])
-    if whole.kind == "binary" or (is_discrete and len(data) < DENSE * filled[0] * filled[1]):
+    if whole.kind == "binary" or (is_discrete and min(filled) > MAX_VARIABLES):
         return "shared"
     values = _off_the_floor(data, whole)
     are_positive, sizes, found = data.extremes[0] >= 0, _log_sizes(values), {}
     for axis in (1, 0):
-        one_by_one = axis == fewer and filled[axis] <= MAX_VARIABLES
-        if sides[axis].path or filled[axis] < 2 or (is_discrete and not one_by_one):
+        is_few = filled[axis] <= MAX_VARIABLES and (
+            axis == fewer or (axis == 1 and not is_discrete)
+        )
+        if sides[axis].path or filled[axis] < 2 or (is_discrete and not is_few):
             continue
         lines = logs = LineStatistics.of(sizes, axis)
         if not are_positive:
@@ -43,10 +45,10 @@ def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
         slack = BESIDE_EMPTY if filled[axis] < data.shape[axis] else 1
         # Rows that share a strong signal lie far apart, but seldom columns.
         factor = FACTOR * slack if are_positive else np.inf
-        are_apart = (axis == 1 or one_by_one) and _lie_apart(lines, one_by_one, factor)
+        are_apart = (axis == 1 or is_few) and _lie_apart(lines, is_few, factor)
         if not are_positive:  # a spike hardly moves a line's typical size
             lines = lines._replace(spreads=np.minimum(lines.spreads, 2 * np.exp(logs.means)))
-        if are_apart or (not is_discrete and _spreads_differ(lines, one_by_one, slack)):
+        if are_apart or (not is_discrete and _spreads_differ(lines, is_few, slack)):
             found[("rows", "columns")[axis]] = logs.counts @ logs.spreads**2
     # Through their gaps, one side's units make the other's lines differ too, but explain more.
     return min(found, key=found.__getitem__, default="shared")
@@ -80,9 +82,9 @@ def _log_sizes(data: EntrySet) -> EntrySet:
     return nonzero.with_values(lambda piece: np.log(np.abs(piece.values)))
 
 
-def _lie_apart(lines: LineStatistics, one_by_one: bool, factor: float) -> bool:
+def _lie_apart(lines: LineStatistics, is_few: bool, factor: float) -> bool:
     """By several spreads or, if these are logs, by this factor."""
-    used = lines.counts >= (2 if one_by_one else FEWEST_FOR_SPREAD)
+    used = lines.counts >= 2
     if np.count_nonzero(used) < 2:
         return False
     means, spreads, counts = lines.means[used], lines.spreads[used], lines.counts[used]
@@ -91,16 +93,23 @@ def _lie_apart(lines: LineStatistics, one_by_one: bool, factor: float) -> bool:
     by_factor = np.log(factor) + 4 * np.maximum(spreads, usual) / np.sqrt(counts)
     distances = np.abs(means - np.quantile(means, 0.5, method="lower"))
     is_apart = distances > (np.minimum(by_spreads, by_factor) if usual else by_factor)
-    return bool(is_apart.any() if one_by_one else is_apart.mean() > 0.1)
+    if is_few:
+        return bool(is_apart.any())
+    is_far = (distances > by_factor + np.log(AMONG_MANY)) & (counts >= FEWEST_FOR_SPREAD)
+    return bool(is_far.any() or is_apart.mean() > 0.1)
 
 
-def _spreads_differ(lines: LineStatistics, one_by_one: bool, slack: float) -> bool:
+def _spreads_differ(lines: LineStatistics, is_few: bool, slack: float) -> bool:
     used = (lines.counts >= FEWEST_FOR_SPREAD) & (lines.spreads > 0)
     if np.count_nonzero(used) < max(2, np.count_nonzero(lines.counts) / 10):
         return False
-    logs, tail = np.log(lines.spreads[used]), 0 if one_by_one else 0.1
-    least, low = np.quantile(logs, [tail, 0.5], method="lower")
-    high, most = np.quantile(logs, [0.5, 1 - tail], method="higher")
-    larger, smaller = (LARGER, SMALLER) if one_by_one else (LARGER_DECILE, SMALLER_DECILE)
-    smaller *= slack if one_by_one else 1
-    return bool(most - low > np.log(larger) or high - least > np.log(smaller))
+    logs = np.log(lines.spreads[used])
+    least, tenth, low = np.quantile(logs, [0, 0.1, 0.5], method="lower")
+    high, ninth, most = np.quantile(logs, [0.5, 0.9, 1], method="higher")
+    if is_few and (most - low > np.log(LARGER) or high - least > np.log(SMALLER * slack)):
+        return True
+    has_deciles = not is_few or len(logs) >= FEWEST_FOR_DECILES
+    by_deciles = ninth - low > np.log(LARGER_DECILE) or high - tenth > np.log(
+        SMALLER_DECILE * slack
+    )
+    return bool((has_deciles and by_deciles) or most - low > np.log(LARGER * AMONG_MANY))

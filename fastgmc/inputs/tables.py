@@ -69,13 +69,15 @@ def _read_column(column: Any, name: str, known: ColumnType | None) -> tuple[np.n
             if known or not all(isinstance(item, str) for item in present[:FEW_LABELS]):
                 _question_mixture(present.to_list(), name)
                 raise
+        dtype = "category" if dtype.startswith("dictionary") else dtype  # Arrow's own
         own = ColumnType(dtype, _text_labels(present, name))
-    if len(own.numbers) > MAX_NAMED_LEVELS:
+    values, own = _numbered(column, name, own)
+    if (count := len(np.unique(values[~np.isnan(values)]))) > MAX_NAMED_LEVELS:
         raise InputError(
-            f"{name} has {len(own.numbers):,} levels; the limit is {MAX_NAMED_LEVELS:,}. "
+            f"{name} has {count:,} levels; the limit is {MAX_NAMED_LEVELS:,}. "
             "Merge the rare ones, or drop the column."
         )
-    return _numbered(column, name, own)
+    return values, own
 
 
 def _present(column: Any) -> tuple[np.ndarray, Any]:

@@ -35,3 +35,9 @@ def condition(
         return scatter + part.T @ part
 
     return Conditioned(variances, host.sum_over_rows(scatter_of, len(values)))
+
+
+def by_pattern(is_gap: np.ndarray) -> np.ndarray:
+    """The rows that have values, with like gaps together: the quickest order for `condition`."""
+    rows = np.flatnonzero(~is_gap.all(axis=1))
+    return rows[np.lexsort(np.packbits(is_gap[rows], axis=1).T)]

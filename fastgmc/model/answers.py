@@ -49,7 +49,7 @@ class Answers:
         """The estimates, not yet clipped. That of a category is its likeliest level."""
         estimates = self._restored(rows, cols, self.predictor.at(host, rows, self._standard(cols)))
         for position in self._categories_among(cols):
-            estimates[cols == position] = self._likeliest(host, rows[cols == position], position)
+            estimates[cols == position] = self.likeliest(host, rows[cols == position], position)
         return estimates
 
     def block(self, host: CpuBackend, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class Answers:
         block = self.predictor.block(host, rows, self._standard(cols))
         block = self._restored(rows[:, None], cols, block)
         for position in self._categories_among(cols):
-            block[:, cols == position] = self._likeliest(host, rows, position)[:, None]
+            block[:, cols == position] = self.likeliest(host, rows, position)[:, None]
         return block
 
     def is_corrected(self, axis: int, nodes: np.ndarray) -> np.ndarray:
@@ -70,8 +70,8 @@ class Answers:
         """Of entries that are no category: their estimates, and their standard deviations."""
         mean, deviation = self.predictor.moments(host, rows, self._standard(cols))
         if units := self.encoding.units:
-            nodes = (rows, cols)[units.axis]
-            deviation = np.hypot(units.spreads[nodes] * deviation, units.errors[nodes])
+            deviation *= units.spreads[(rows, cols)[units.axis]]
+            deviation = np.hypot(deviation, self._errors(rows, cols))
         return self._restored(rows, cols, mean), deviation
 
     def intervals(
@@ -89,7 +89,7 @@ class Answers:
         multiples = self.by_cell(multiples_by_kind(calibrations, level), rows, cols)
         if any(x.is_latent for x in calibrations.values()):
             own = self.model.quantiles(host, rows, self._standard(cols), multiples)
-            low, high = self._restored(rows, cols, own)
+            low, high = self._restored(rows, cols, own) + multiples * self._errors(rows, cols)
             low, high = np.minimum(low, mean), np.maximum(high, mean)
             deviation = deviation * ROUNDING
         else:
@@ -154,10 +154,10 @@ class Answers:
             cols = np.full(len(rows), position, np.int32)
             return self.outcomes(host, rows, cols, 1.0).probabilities()
         assert units
-        indicators = self.encoding.first(np.array(position)) + np.arange(len(levels))
+        indicators = np.arange(*self.encoding.first(np.array([position, position + 1])))
         chances = units.spreads[position] * self.predictor.block(host, rows, indicators)
-        chances = np.maximum(chances, LEAST_CHANCE / len(levels))
-        return chances / chances.sum(axis=1, keepdims=True)
+        chances = np.maximum(chances, LEAST_CHANCE / len(indicators))
+        return self.encoding.level_chances(position, chances / chances.sum(axis=1, keepdims=True))
 
     @cached_property
     def _bounds(self) -> np.ndarray:
@@ -173,13 +173,19 @@ class Answers:
         units = self.encoding.units
         return units.restored((rows, cols)[units.axis], standard) if units else standard
 
+    def _errors(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray | float:
+        """That come of guessing units."""
+        units = self.encoding.units
+        return units.errors[(rows, cols)[units.axis]] if units else 0.0
+
     def _categories_among(self, cols: np.ndarray) -> list[int]:
         widths = self.encoding.widths
         return [
             k for k in self.encoding.categories if widths is not None and widths[k] and k in cols
         ]
 
-    def _likeliest(self, host: CpuBackend, rows: np.ndarray, position: int) -> np.ndarray:
+    def likeliest(self, host: CpuBackend, rows: np.ndarray, position: int) -> np.ndarray:
+        """The likeliest level in each of these rows, of a column that is modelled."""
         chances = self.probabilities(host, rows, position)
         return self.encoding.levels(position)[chances.argmax(axis=1)]
 

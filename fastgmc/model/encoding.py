@@ -1,7 +1,8 @@
 """From the caller's matrix to the standard one that methods fit.
 
 Lines with units of their own are standardised. A category becomes a 0/1 column for each of its
-levels, scaled to a total variance of 1. A column whose units cannot be known is left out.
+commoner levels and one for the rest, scaled to a total variance of 1. A column whose units
+cannot be known is left out.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from fastgmc.model.factors import Model
 from fastgmc.model.units import Units
 
 BYTES_PER_INDICATOR = 100  # as an entry of the standard matrix, with its layouts
+# Levels of a category that have a column of their own: some always, and more if they are common.
+FEWEST_KEPT, MOST_KEPT, COMMON = 12, 64, 15
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,16 @@ class Encoding:
         units = Units.learn(host, LineStatistics.of(data, axis), axis, graph, are_variables)
         if plain.categories and not isinstance(data, LocalEntries):
             raise InputError("Categories are not modelled on a cluster. Use dask.compute first.")
-        count = sum(int(data.counts(1)[k]) * len(plain.levels(k)) for k in plain.categories)
-        host.require_memory(BYTES_PER_INDICATOR * count, "the categories. Merge their rare levels")
+        columns = list(inputs.columns or ())
         for position in plain.categories:
-            values = data.in_column(position)
-            shares = np.unique(values, return_counts=True)[1] / len(values)
+            levels, values = plain.levels(position), data.in_column(position)
+            counts = np.bincount(levels.searchsorted(values), minlength=len(levels))
+            columns[position] = columns[position]._replace(counts=counts)
+            shares = np.bincount(_indicators(counts) + 1, counts) / max(len(values), 1)
             units.centres[position] = 0 if len(values) else np.nan
-            units.spreads[position] = np.sqrt(1 - shares @ shares) or 1.0
-        return cls(units, inputs.columns)
+            units.spreads[position] = np.sqrt(np.abs(1 - shares @ shares)) or 1.0
+            host.require_memory(BYTES_PER_INDICATOR * len(shares) * len(values), "a category")
+        return cls(units, tuple(columns) or None)
 
     @cached_property
     def categories(self) -> list[int]:
@@ -61,7 +66,7 @@ class Encoding:
         if self.columns is None or self.units is None or self.units.axis == 0:
             return None
         widths = np.ones(len(self.columns), np.int32)
-        widths[self.categories] = [len(self.levels(k)) for k in self.categories]
+        widths[self.categories] = [1 + self.indicators(k).max(initial=-1) for k in self.categories]
         widths[np.isnan(self.units.centres[:-1])] = 0
         return None if (widths == 1).all() and not self.categories else widths
 
@@ -70,6 +75,16 @@ class Encoding:
         levels = self.columns[position].levels
         assert levels is not None
         return levels
+
+    def indicators(self, position: int) -> np.ndarray:
+        """For each level of a category, which of its standard columns it has, or -1."""
+        return _indicators(self._counts(position))
+
+    def level_chances(self, position: int, chances: np.ndarray) -> np.ndarray:
+        """From those of a category's standard columns, (k, width), to those of its levels."""
+        indicators, counts = self.indicators(position), self._counts(position)
+        totals = np.bincount(indicators + 1, counts)[indicators + 1]
+        return chances[:, indicators] * (counts / np.maximum(totals, 1))
 
     def first(self, cols: np.ndarray) -> np.ndarray:
         """The first standard column of each of these. One past the end stays so."""
@@ -180,6 +195,12 @@ class Encoding:
         assert self.widths is not None
         return np.append(0, np.cumsum(self.widths)).astype(np.int32)
 
+    def _counts(self, position: int) -> np.ndarray:
+        assert self.columns
+        counts = self.columns[position].counts
+        assert counts is not None
+        return counts
+
     def _among_quantities(
         self, graph: sparse.csr_array | None, axis: int
     ) -> sparse.csr_array | None:
@@ -193,11 +214,17 @@ class Encoding:
         counts = np.isfinite(units.centres[piece.index(units.axis)]).astype(int)
         places = np.full(len(piece), -1)
         for position in self.categories:
-            own, levels = piece.cols == position, self.levels(position)
-            places[own] = levels.searchsorted(piece.values[own])
+            own = np.flatnonzero((piece.cols == position) & (counts > 0))
+            levels, values, indicators = (
+                self.levels(position),
+                piece.values[own],
+                self.indicators(position),
+            )
+            found = np.minimum(levels.searchsorted(values), len(levels) - 1)
+            places[own] = np.maximum(indicators[found], 0)
             # A level that was never fitted says nothing. NaN is a value that was not saved.
-            is_known = np.isin(piece.values[own], levels) | np.isnan(piece.values[own])
-            counts[own] *= len(levels) * is_known
+            is_known = ((levels[found] == values) & (indicators[found] >= 0)) | np.isnan(values)
+            counts[own] = (1 + indicators.max(initial=-1)) * is_known
         numbers = np.repeat(np.arange(len(piece)), counts)
         steps = np.arange(len(numbers)) - (np.cumsum(counts) - counts)[numbers]
         copies, places = piece.subset(numbers, piece.first), places[numbers]
@@ -205,3 +232,11 @@ class Encoding:
         standard = units.standard(copies.index(units.axis), values)
         cols = (self.first(copies.cols) + steps).astype(np.int32)
         return replace(copies, cols=cols, values=standard, shape=shape)
+
+
+def _indicators(counts: np.ndarray) -> np.ndarray:
+    """Rare levels share the last, as each would only add noise and time. Unused ones have -1."""
+    n_kept = np.clip(np.count_nonzero(counts >= COMMON), FEWEST_KEPT, MOST_KEPT)
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    is_kept = (ranks < n_kept) & (counts > 0)
+    return np.where(is_kept, is_kept.cumsum() - 1, np.where(counts > 0, is_kept.sum(), -1))

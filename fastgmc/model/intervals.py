@@ -53,10 +53,11 @@ class Calibration:
             counts = np.bincount(self.columns)
             parts = np.split(self.scores[np.argsort(self.columns, kind="stable")], counts.cumsum())
             for column in np.flatnonzero(counts >= MIN_FOR_SIZE):
-                trust = counts[column] / (counts[column] + MIN_FOR_SIZE)
-                found[..., column] += trust * (
-                    statistic(Calibration(parts[column], None, self.is_latent)) - pooled
-                )
+                own = np.asarray(statistic(Calibration(parts[column], None, self.is_latent)))
+                if counts[column] < MIN_FOR_QUANTILES:  # in logs, as they may differ a hundredfold
+                    trust = counts[column] / (counts[column] + MIN_FOR_SIZE)
+                    own = np.sign(own) * np.abs(own) ** trust * np.abs(pooled) ** (1 - trust)
+                found[..., column] = own
         return found
 
     def stretch(self) -> float:

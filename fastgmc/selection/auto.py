@@ -30,7 +30,8 @@ from fastgmc.selection.weights import Ledger, blend_weights
 
 BUDGET, MAX_HOLD_OUTS = 0.7, 4  # for further hold-outs, the former in times of the last fit
 ENOUGH_ENTRIES = 300  # of a kind, for the quantiles of its intervals
-ENOUGH_IN_COLUMN = 800  # where each is calibrated by itself: its coverage to about 1%
+# Where each column is calibrated by itself: entries for its coverage to about 1%, and outages.
+ENOUGH_IN_COLUMN, ENOUGH_RUNS = 800, 20
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,9 @@ def _thin_kinds(ledger: Ledger, wanted: set[Gap], job: Job) -> set[Gap]:
         telling = part.units[part.truth != values[counts.argmax()]]
         if len(part) >= ENOUGH_ENTRIES and len(np.unique(telling)) >= ENOUGH_UNITS:
             enough.add(kind)
-    if job.owners is not None and len(ledger) < ENOUGH_IN_COLUMN * len(job.owners):
-        enough.discard(Gap.SCATTERED)
+        if job.owners is not None and kind <= Gap.RUN:
+            cases = len(np.unique(part.units * len(job.owners) + part.cells[1]))
+            wanted_cases = ENOUGH_RUNS if kind == Gap.RUN else ENOUGH_IN_COLUMN
+            if cases < wanted_cases * len(job.owners):
+                enough.discard(kind)
     return wanted - enough

@@ -13,6 +13,7 @@ from fastgmc.model.blend import BlendWeights
 from fastgmc.model.factors import Model
 from fastgmc.model.gaps import Gap, GapMap
 from fastgmc.model.intervals import Calibration
+from fastgmc.selection.columns import log_sizes, shared_among_columns
 from fastgmc.selection.metrics import Score
 from fastgmc.selection.remedies import Remedy, interpolable
 from fastgmc.selection.weights import Ledger
@@ -29,18 +30,18 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
     easiest = parts[min(parts)]
     if (estimates[min(parts)] != easiest.estimates[0]).any():
         parts[Gap.NEW], estimates[Gap.NEW] = easiest, easiest.estimates[0]
-    # In the other kinds, a column has too few independent errors to go by.
-    by_column = (
-        (Gap.SCATTERED, Gap.ROW, Gap.NEW) if job.owners is not None or len(ledger.scores) else ()
-    )
-    return {
-        kind: Calibration.of(
-            _scores(part, estimates[kind]),
-            part.cells[1] if kind in by_column else None,
-            bool(len(ledger.scores)),
-        )
-        for kind, part in parts.items()
-    }
+    is_latent = bool(len(ledger.scores))
+    scores = {kind: _scores(part, estimates[kind]) for kind, part in parts.items()}
+    if job.owners is None and not is_latent:
+        return {kind: Calibration.of(own) for kind, own in scores.items()}
+    found, n = {}, job.data.shape[1]
+    sizes = log_sizes(scores[min(parts)], easiest.cells[1], n)
+    for kind, part in parts.items():
+        own, cols = scores[kind], part.cells[1]
+        if kind in (Gap.RUN, Gap.END) and job.owners is not None:
+            own, cols = shared_among_columns(own, cols, part.units, sizes)
+        found[kind] = Calibration.of(own, None if kind == Gap.COLUMN else cols, is_latent)
+    return found
 
 
 def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job: Job) -> Evidence:
@@ -56,11 +57,21 @@ def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job:
     kinds = np.where(job.data.search(rows, cols)[1], Gap.NEW, gaps.kinds(rows, cols))
     found = dict(evidence.calibrations)
     for kind, part in ledger.by_kind().items():
-        others, probed = 1 - evidence.weights.table[0, kind, 0], kinds == kind
-        if kind <= Gap.RUN and others and probed.any():
-            now = lead.moments(job.host, rows[probed], cols[probed])[1] / span
-            ratio = np.median(part.deviations) / np.median(now)
-            found[kind] = replace(found[kind], scores=found[kind].scores * ratio**others)
+        if kind > Gap.RUN or not (probed := kinds == kind).any():
+            continue
+        own, now = found[kind], lead.moments(job.host, rows[probed], cols[probed])[1] / span
+        ratios, shares = (
+            np.median(part.deviations) / np.median(now),
+            evidence.weights.table[0, kind, 0],
+        )
+        if own.columns is not None:
+            n, weights = job.data.shape[1], evidence.weights
+            logs = log_sizes(part.deviations, part.cells[1], n) - log_sizes(now, cols[probed], n)
+            ratios = np.exp(logs[own.columns])
+            no_row = np.full(len(ratios), -1)
+            groups = weights.groups(np.full(len(ratios), kind), no_row, own.columns)
+            shares = weights.of_member(0)[groups]
+        found[kind] = Calibration.of(own.scores * ratios ** (1 - shares), own.columns)
     return replace(evidence, calibrations=found)
 
 

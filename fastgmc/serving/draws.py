@@ -100,7 +100,12 @@ class Draws:
     def _possible(self, values: np.ndarray, cols: np.ndarray, column: Column) -> np.ndarray:
         """Values that the column could hold: on its levels, whole, and never a new 0."""
         if column.levels is not None:
-            return column.levels[nearest_level(column.levels, values)]
+            inside = column.levels[column.levels == column.levels.clip(*column.bounds)]
+            return (
+                inside[nearest_level(inside, values)]
+                if len(inside)
+                else values.clip(*column.bounds)
+            )
         if column.kind == "count":
             values = np.floor(values + self.rng.random(len(values)))
         if column.kind in ("positive", "count"):

@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgmc.core.axes import Axes
 from fastgmc.core.entries import Observations
+from fastgmc.core.lines import LineStatistics
 from fastgmc.core.sides import bare_sides
 from fastgmc.errors import InputError
 from fastgmc.inputs.additions import read_new_edges, read_new_entries
 from fastgmc.inputs.checks import computed
 from fastgmc.inputs.kinds import described_columns
 from fastgmc.inputs.matrix import check_size
-from fastgmc.kernels.cpu.backend import host_backend
+from fastgmc.kernels.cpu.backend import CpuBackend, host_backend
 from fastgmc.model.folding import Arrivals, fold_rows
 from fastgmc.serving.state import State
+
+# A new column is in other units if this many values lie so many times the estimates' range away.
+FEWEST_FAR, FAR = 5, 10
+GLIMPSE = 200  # rows, and columns, that show that range
 
 
 def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -> State:
@@ -40,16 +46,33 @@ def extend(state: State, observed: Any, graphs: tuple[Any, Any], weights: Any) -
             "This fit was made on a cluster and keeps no entries, so fold_in takes entries of "
             "new rows and columns only. To update known ones, refit."
         )
-    added, columns = added.resized(shape), inputs.columns
+    added, columns = added.resized(shape), state.encoding.columns
     axes = replace(inputs.axes, labels=(labels[0], labels[1]), types=types)
     if columns and shape[1] > known[1]:
         columns += described_columns(added, axes, None, "auto", first=known[1])
     host = host_backend(state.n_threads)
     with host.running():
+        if state.encoding.units is None and shape[1] > known[1]:
+            _check_units(state, added, axes, host)
         encoding = state.encoding.extended(host, added, edges, columns)
     inputs = replace(inputs, sides=bare_sides(shape), axes=axes, validation="auto", columns=columns)
     encoding.warn_of_unknown_units(axes, known)
     return with_entries(replace(state, inputs=inputs, encoding=encoding), added, *edges)
+
+
+def _check_units(state: State, added: Observations, axes: Axes, host: CpuBackend) -> None:
+    """A fit in one unit cannot take a column in another."""
+    (m, n), lines = state.entries.shape, LineStatistics.of(added, 1)
+    usual = state.answers.block(host, *(np.arange(0, k, 1 + k // GLIMPSE) for k in (m, n)))
+    low, high = usual.min(), usual.max()
+    reach = FAR * (high - low + (state.model.scale or 0))
+    is_far = (np.abs(lines.means - (low + high) / 2) > reach) | (lines.spreads > reach)
+    if len(far := n + np.flatnonzero((is_far & (lines.counts >= FEWEST_FAR))[n:])):
+        raise InputError(
+            f"The new column {axes.example(1, far[0])!r} has values from {lines.lows[far[0]]:g} "
+            f"to {lines.highs[far[0]]:g}, but this fit has one unit, and values of about {low:.3g} "
+            f'to {high:.3g}. Refit with it, or fit with scales="columns" from the start.'
+        )
 
 
 def with_entries(

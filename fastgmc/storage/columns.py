@@ -42,6 +42,7 @@ def write_encoding(encoding: Encoding) -> Document:
             "ranges": np.array([column.bounds for column in columns], float),
             "n_levels": np.array([-1 if x.levels is None else len(x.levels) for x in columns]),
             "levels": np.concatenate([[], *(x.levels for x in columns if x.levels is not None)]),
+            "counts": np.concatenate([[], *(x.counts for x in columns if x.counts is not None)]),
         },
         "units": None
         if units is None
@@ -66,12 +67,17 @@ def read_encoding(document: Document, shape: tuple[int, int]) -> Encoding:
 def _read_columns(document: Document, n: int) -> tuple[Column, ...]:
     counts = checked(document["n_levels"], (n,), np.int64)
     levels = np.split(document["levels"], counts.clip(0).cumsum())[:-1]
-    return tuple(
+    columns = [
         read_column({"kind": kind, "range": bounds, "levels": None if count < 0 else own})
         for kind, bounds, count, own in zip(
             document["kinds"], document["ranges"], counts, levels, strict=True
         )
-    )
+    ]
+    categories = [k for k, column in enumerate(columns) if column.is_category]
+    tallies = checked(document["counts"], (counts[categories].sum(),)).astype(int).clip(0)
+    for k, own in zip(categories, np.split(tallies, counts[categories].cumsum()), strict=False):
+        columns[k] = columns[k]._replace(counts=own)
+    return tuple(columns)
 
 
 def _read_units(document: Document, shape: tuple[int, int]) -> Units:

@@ -49,6 +49,8 @@ def _written(label: Any) -> Any:
             return {tag: write(label)}
     if type(label).__name__ == "Period":
         return {"period": [label.ordinal, label.freqstr]}
+    if type(label).__name__ == "Interval":
+        return {"interval": _written((label.left, label.right, label.closed))}
     raise InputError(
         f"Cannot save the label {label!r}, of type {type(label).__name__}. "
         "Use numbers, text, times, UUIDs or tuples of them."
@@ -65,4 +67,9 @@ def _read(written: Any) -> Any:
         import pandas as pd
 
         return pd.Period(ordinal=content[0], freq=content[1])
+    if tag == "interval":
+        import pandas as pd
+
+        *ends, closed = _read(content)
+        return pd.Interval(*(pd.Timestamp(x) if isinstance(x, date) else x for x in ends), closed)
     return _TEXT_FORMS[tag][2](content)

@@ -58,10 +58,7 @@ def fit_joint(
     monitor: Monitor,
 ) -> Joint:
     """To `scores` (m, n), whose columns have a variance of about 1."""
-    used = ~is_gap.all(axis=1)
-    if not used.any():
-        return start
-    centred, is_gap, joint = scores[used] - start.mean, is_gap[used], start
+    centred, joint = scores - start.mean, start
     (m, n), precision = centred.shape, start.precision
     ridge = max(shrinkage / (m + shrinkage), LEAST_VARIANCE)
     for step in range(1, MAX_STEPS + 1):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from fastgmc.core.entries import EntrySet, LocalEntries
+from fastgmc.linalg.normal import by_pattern
 from fastgmc.methods.copula.augmentation import draw_joint
 from fastgmc.methods.copula.covariance import Joint, fit_joint
 from fastgmc.methods.copula.margins import Predictions, inward_map, outward_map
@@ -49,12 +50,14 @@ class ScoredTable:
         self.inward: Maps = {}
         for column in np.flatnonzero(data.counts(1)).tolist():
             self._score(column)
+        order = by_pattern(self.is_gap)
+        self._sorted = self.scores[order], self.is_gap[order]
 
     def fit(self, shrinkage: float) -> tuple[Record, ...]:
         """Go on from the last fit, and return the steps."""
         host, monitor = self.job.host, self.job.monitor
         history, self.shrinkage = monitor.start_run(), shrinkage
-        self.joint = fit_joint(host, self.scores, self.is_gap, shrinkage, self.joint, monitor)
+        self.joint = fit_joint(host, *self._sorted, shrinkage, self.joint, monitor)
         return tuple(history)
 
     def model(self, with_outward_maps: bool = True) -> Model:
@@ -67,9 +70,7 @@ class ScoredTable:
         (outward, stretches), joint = self._outward_maps(), self.joint
         while True:
             for _ in range(FEWEST_STEPS + self.joint.n_steps // 2):
-                joint = draw_joint(
-                    self.job.host, self.scores, self.is_gap, self.shrinkage, joint, rng
-                )
+                joint = draw_joint(self.job.host, *self._sorted, self.shrinkage, joint, rng)
             yield self._as_model(joint, outward, stretches)
 
     def _as_model(self, joint: Joint, outward: Maps, stretches: np.ndarray) -> Model:
@@ -130,6 +131,7 @@ class ScoredTable:
             if len(rows) < FEWEST_FOR_A_MAP and not is_needed:
                 continue
             tested = rows[:: 1 + len(rows) // max(FEWEST_PREDICTED, PREDICTED_CELLS // n**2)]
+            tested = tested[by_pattern(self.is_gap[tested])]
             predicted = self._predictions(column, tested, leverages[column], inflations[column])
             outward, stretch = outward_map(predicted, self.spreads[column], is_needed)
             if outward:
