@@ -36,7 +36,7 @@ docs: $(VENV)/has-dev
 	$(BIN)/sphinx-build -q -W docs build/docs
 
 fuzz: $(VENV)/has-dev
-	FASTGMC_PROBLEMS=10000 $(PYTEST) tests/test_random_problems.py
+	FASTGMC_PROBLEMS=10000 $(PYTEST) tests/test_random_problems.py tests/test_random_tables.py
 	FASTGMC_GAP_PROBLEMS=2000 $(PYTEST) tests/test_default.py
 
 oldest:
@@ -75,8 +75,9 @@ ASV = mkdir -p .asv && export HOME=$(CURDIR)/.asv && $(BIN)/asv machine --yes >/
 SMALL = --bench '^(?!.*[Ll]arge)'
 
 HAS_WIDER = from fastgmc.kernels.cpu.compiled import instruction_sets as sets; exit("avx2" not in sets()[1:])
-STATISTICAL = bayes complete default folding inspection invariance pitfalls sampler serving weights
-SANITIZED = gmc kernels large random_problems sampler serving spectrum
+STATISTICAL = bayes complete copula default draws folding inspection invariance pitfalls sampler \
+	serving tables units weights
+SANITIZED = copula gmc kernels large random_problems sampler serving spectrum
 
 EXTRAS_dev = [dev]
 EXTRAS_bench = [bench]

@@ -18,7 +18,7 @@ import fastgmc
 from fastgmc import SGMC, Bayes, DivergenceError, complete, datasets, graphs
 from fastgmc.methods.bayes.summary import Summary
 
-SEEDS = range(int(os.environ.get("FASTGMC_GAP_PROBLEMS", 60)))
+SEEDS = range(int(os.environ.get("FASTGMC_GAP_PROBLEMS", 48)))
 OVERFITTED_NOISE = 1709  # a short chain that loses to the means, and a long one that does too
 
 

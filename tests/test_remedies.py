@@ -71,7 +71,8 @@ def ledger_of(errors, columns=0, kinds=Gap.SCATTERED, roughness=0.0):
     ones, numbers = np.ones(size), np.arange(size)
     cells = np.array([numbers, columns + 0 * numbers])
     kinds = (kinds + 0 * numbers).astype(np.uint8)
-    return Ledger(np.array(errors), 0 * ones, ones, ones, roughness * ones, kinds, numbers, cells)
+    given = np.array(errors), 0 * ones, ones, ones, roughness * ones, kinds, numbers, cells
+    return Ledger(*given, cells[:0])
 
 
 def test_independent_errors_are_weighted_by_their_precision(rng):

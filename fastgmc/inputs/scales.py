@@ -40,14 +40,15 @@ def infer_scales(data: EntrySet, sides: Sides, whole: Column) -> str:
         if sides[axis].path or filled[axis] < 2 or (is_discrete and not is_few):
             continue
         lines = logs = LineStatistics.of(sizes, axis)
+        slack = BESIDE_EMPTY if filled[axis] < data.shape[axis] else 1
+        # About 0, a line may be small by chance.
+        are_apart = _lie_apart(logs, is_few, FACTOR * slack * (1 if are_positive else AMONG_MANY))
         if not are_positive:
             lines = LineStatistics.of(values, axis)
-        slack = BESIDE_EMPTY if filled[axis] < data.shape[axis] else 1
-        # Rows that share a strong signal lie far apart, but seldom columns.
-        factor = FACTOR * slack if are_positive else np.inf
-        are_apart = (axis == 1 or is_few) and _lie_apart(lines, is_few, factor)
-        if not are_positive:  # a spike hardly moves a line's typical size
+            are_apart |= _lie_apart(lines, is_few, np.inf)
+            # A spike hardly moves a line's typical size.
             lines = lines._replace(spreads=np.minimum(lines.spreads, 2 * np.exp(logs.means)))
+        are_apart &= axis == 1 or is_few  # rows that share a strong signal lie far apart too
         if are_apart or (not is_discrete and _spreads_differ(lines, is_few, slack)):
             found[("rows", "columns")[axis]] = logs.counts @ logs.spreads**2
     # Through their gaps, one side's units make the other's lines differ too, but explain more.

@@ -6,6 +6,8 @@ from fastgmc.core.entries import EntrySet, Observations
 from fastgmc.methods.standard import mean_and_spread
 from fastgmc.model.likelihoods import Likelihood
 
+FAR = 1e30  # as good as no bound, and float32 still holds it
+
 
 class LatentValues:
     """Entry e is exact where ``codes[e]`` is 0, and else lies within ``bounds()[codes[e]]``.
@@ -28,7 +30,8 @@ class LatentValues:
 
     def bounds(self) -> np.ndarray:
         """Shape (1 + n_intervals, 2), standardised. Row 0 is not used."""
-        return np.vstack([[0, 0], (self.likelihood.intervals() - self.mean) / self.spread])
+        bounds = np.vstack([[0, 0], (self.likelihood.intervals() - self.mean) / self.spread])
+        return np.where(np.isfinite(bounds), bounds.clip(-FAR, FAR), bounds)
 
     def adapt(self, means: np.ndarray, deviations: np.ndarray) -> None:
         """Given the standardised latent distributions at a sample of the entries."""

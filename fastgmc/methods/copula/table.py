@@ -20,6 +20,7 @@ from fastgmc.monitor import Record
 FEWEST_FOR_A_MAP = 8  # entries in a column
 # Each column's outward map is fitted to so many rows that all of them come to these cells.
 PREDICTED_CELLS, FEWEST_PREDICTED = 2_000_000, 2000
+LEAST_SPREAD = 1e-100  # of the table's, so that variances stay above 0
 FEWEST_STEPS = 3  # of the chain, between two draws
 MOST_LEVERAGE = 0.5  # that an entry is taken to have on its own prediction
 
@@ -116,7 +117,7 @@ class ScoredTable:
         if spread <= ROUNDING * unit:  # the prior alone then gives it some variance
             self.spreads[column] *= 1 if len(values) < FEWEST_FOR_A_MAP else 1e-3
             return
-        self.spreads[column] = spread
+        self.spreads[column] = spread = max(spread, LEAST_SPREAD * self.scale)
         if self.warp and (inward := inward_map(values, centre, spread)):
             self.inward[column], values = inward, inward.latent(values)
         self.scores[seen, column] = (values - centre) / spread

@@ -124,12 +124,13 @@ class Warped(Likelihood):
         median = self.measure(mean)
         heights = (self.heights[:, None] - median) / span
         standard = (self.knots[:, None] - mean) / deviation
-        below, density = normal_cdf(standard), normal_density(standard)
+        near = standard.clip(-40, 40)
+        below, density = normal_cdf(near), normal_density(near)
         is_jump = widths < 1e-6 * deviation
         b = np.diff(heights, axis=0) * (deviation / np.where(is_jump, np.inf, widths))
         a = heights[:-1] - b * standard[:-1]
         chance, of_e = np.diff(below, axis=0), -np.diff(density, axis=0)
-        of_squares = chance - np.diff(standard * density, axis=0)
+        of_squares = chance - np.diff(near * density, axis=0)
         beyond, ends = np.array([below[0], 1 - below[-1]]), heights[[0, -1]]
         first = (a * chance + b * of_e).sum(axis=0) + (ends * beyond).sum(axis=0)
         second = (a * (a * chance + 2 * b * of_e) + b * b * of_squares).sum(axis=0)
