@@ -94,3 +94,14 @@ def test_draws_need_the_values_and_a_count(fit, tmp_path):
         fit.draws(0)
     with pytest.raises(fastgmc.TooLargeError):
         fit.draws(10**12)
+
+
+def test_a_skewed_column_keeps_its_slope_where_its_large_values_are_missing(rng):
+    z, own, noise = rng.normal(size=(3, 20_000))
+    x = np.exp(0.3 * z + 0.6 * own)
+    table = np.column_stack([x, z, 0.7 * x + 0.5 * z + noise])
+    table[rng.random(20_000) < stats.logistic.cdf(z - 0.5), 0] = np.nan
+    drawn = complete(table, method=fastgmc.Copula(warp=False)).draws(1)[0]
+    slope = np.linalg.lstsq(np.column_stack([drawn[:, :2], np.ones(20_000)]), drawn[:, 2])[0][0]
+    assert slope == pytest.approx(0.7, abs=0.08)
+    assert drawn[:, 0].min() > 0

@@ -13,6 +13,7 @@ from fastgmc.model.factors import Model
 from fastgmc.model.gaps import Gap
 from fastgmc.model.intervals import Calibration, multiples_by_kind
 from fastgmc.model.likelihoods import Likelihood, Normal, Warped
+from fastgmc.model.likelihoods.margins import Margins
 from fastgmc.model.outcomes import Outcomes
 from fastgmc.model.predictor import Predictor
 
@@ -140,6 +141,17 @@ class Answers:
             latent = self.model.latent(host, rows, standard), self.model.deviation(rows, standard)
         latent = latent[0], stretches * latent[1]
         outcomes = Outcomes.on_support(likelihood, *latent, column.bounds, column.levels)
+        margins = self.model.likelihood
+        if (
+            isinstance(margins, Margins)
+            and not likelihood.is_linear
+            and margins.is_only_reshaped(int(standard[0]))
+        ):
+            # A regression on draws needs the linear model's own mean and variance, in any shape.
+            means = self._restored(rows, cols, latent[0])
+            spreads = self._restored(rows, cols, latent[0] + latent[1]) - means
+            means = np.maximum(means, column.bounds[0] + NEAR_A_BOUND * spreads)
+            return outcomes.with_moments(self.clipped(means, cols), spreads)
         return outcomes.with_means(self.clipped(mean, cols))
 
     def probabilities(self, host: CpuBackend, rows: np.ndarray, position: int) -> np.ndarray:

@@ -129,6 +129,12 @@ class Encoding:
         shape = data.shape[0], int(self.first(np.array(data.shape[1])))
         return data.derive(lambda piece: self._expanded(units, piece, shape)).resized(shape)
 
+    def is_modelled(self, shape: tuple[int, int]) -> np.ndarray:
+        """A mask that broadcasts to this shape, false in the lines that get no estimate."""
+        if self.units is None:
+            return np.ones(shape[1], bool)
+        return np.expand_dims(np.isfinite(self.units.centres[:-1]), 1 - self.units.axis)
+
     def quantities(self, cols: np.ndarray) -> np.ndarray:
         """Those of these columns that are modelled, and are no category."""
         if self.widths is None:

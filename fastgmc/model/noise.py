@@ -51,13 +51,14 @@ def _of_rows(
     """A draw from each row's posterior, and its variance, both (m, n)."""
     posteriors, m = Posteriors(host, model, prior), len(model.rows)
     pattern = entries.pattern_of(np.arange(m), weighted=True)
-    moves, variances = rng.standard_normal((m, len(prior.root))), np.empty(model.shape)
+    moves = rng.standard_normal((m, len(prior.root)))
+    variances = np.empty(model.shape) if model.cells is None else model.cells.table
     for rows in posteriors.batches(entries.counts(0) + model.shape[1]):
-        precisions = posteriors.precisions(Padded.of(rows, pattern, rows))
-        roots = np.linalg.inv(np.linalg.cholesky(precisions))
-        moves[rows] = np.einsum("bkl,bk->bl", roots, moves[rows])
-        effects = roots @ posteriors.regressors.T
-        variances[rows] = np.einsum("bkj,bkj->bj", effects, effects)
+        roots = np.linalg.cholesky(posteriors.precisions(Padded.of(rows, pattern, rows)))
+        moves[rows] = np.linalg.solve(roots.mT, moves[rows, :, None])[..., 0]
+        if model.cells is None:
+            effects = np.linalg.inv(roots) @ posteriors.regressors.T
+            variances[rows] = np.einsum("bkj,bkj->bj", effects, effects)
     return host.matmul(moves, posteriors.regressors.T), variances
 
 

@@ -15,6 +15,7 @@ from fastgmc.model.likelihoods.censored import Censored
 from fastgmc.model.likelihoods.ordinal import Ordinal
 
 MAX_STEPS, LONGEST_STEP, SETTLED = 40, 1.5, 1e-3  # the last two in standard deviations
+JOINT_STEPS = 5  # on a mean and a deviation together, which then miss by a few percent
 HALVINGS = 60  # of a bracket: to rounding
 
 
@@ -47,9 +48,9 @@ class Outcomes:
 
     def with_means(self, targets: np.ndarray) -> "Outcomes":
         """The mean's slope is at most ``spread / deviation``, so these steps never overshoot."""
-        mean, open_ = self.mean.copy(), np.arange(len(targets))
         if self.likelihood.is_linear:
             return Outcomes(self.likelihood, targets, self.deviation)
+        mean, open_ = self.mean.copy(), np.arange(len(targets))
         for _ in range(MAX_STEPS):
             now, spread = self.likelihood.moments(mean[open_], self.deviation[open_])
             steps = np.clip((targets[open_] - now) / spread, -LONGEST_STEP, LONGEST_STEP)
@@ -57,6 +58,16 @@ class Outcomes:
             if not len(open_ := open_[np.abs(steps) > SETTLED]):
                 break
         return Outcomes(self.likelihood, mean, self.deviation)
+
+    def with_moments(self, targets: np.ndarray, spreads: np.ndarray) -> "Outcomes":
+        """With these standard deviations too, as far as the likelihood's shape allows."""
+        mean, deviation = self.mean.copy(), self.deviation.copy()
+        for _ in range(JOINT_STEPS):
+            now, spread = self.likelihood.moments(mean, deviation)
+            mean += deviation * np.clip((targets - now) / spread, -1, 1)
+            deviation *= np.sqrt(spreads / spread)
+            deviation.clip(self.deviation / 8, 2 * self.deviation, out=deviation)
+        return Outcomes(self.likelihood, mean, deviation).with_means(targets)
 
     def at(self, departures: np.ndarray) -> np.ndarray:
         """The entries whose latent values lie so many deviations from their means."""

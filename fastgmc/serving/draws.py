@@ -29,7 +29,7 @@ class Draws:
         self.host, self.state, self.rng = host, state, rng
         self.observed = np.full(state.entries.shape, np.nan)
         self.observed[state.entries.rows, state.entries.cols] = state.entries.values
-        self.is_gap = np.isnan(self.observed) & ~np.isnan(state.estimates(host))
+        self.is_gap = np.isnan(self.observed) & state.encoding.is_modelled(self.observed.shape)
         job, method = (
             Job.of(state.inputs, state.encoding, host, host, state.seed, Monitor()),
             state.solution.method,

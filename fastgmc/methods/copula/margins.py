@@ -1,5 +1,6 @@
 """Each column's way into the normal rows, and its way out of them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +11,9 @@ from fastgmc.model.likelihoods.base import normal_cdf, normal_quantile
 from fastgmc.model.likelihoods.warped import Warped, quantile_table
 
 # Of the latent deviation. Two levels that lie far apart, as a rare one does, need a small one.
-LOG_STRETCHES = np.linspace(-2, 0.5, 6)
-ALL_TIED = 0.999  # of the entries; beside a continuous tail, a stretch would overstate that tail
-MARKS, PRIOR_WEIGHT = 8, 0.1  # for its score; the latter so that a few entries leave it near 1
+LOG_STRETCHES = (-0.2, -0.5, -0.9, -1.4, -2.0), (0.2, 0.5)
+ALL_TIED = 0.999  # of the entries; beside a continuous tail, a stretch makes intervals unsteady
+PRIOR_WEIGHT = 0.1  # so that a few entries, or useless predictions, leave it near 1
 MAX_MIXED, GRID = 400, 32  # predictions and points from which latent quantiles are interpolated
 STEEPEST = 0.3  # beyond the observed values, where only a row with an outlier would be predicted
 UNLIKE = 1.0  # a Kolmogorov distance, times the root of the count, that chance seldom reaches
@@ -38,12 +39,13 @@ def inward_map(values: np.ndarray, mean: float, spread: float) -> Warped | None:
 
 
 def outward_map(
-    predicted: Predictions, spread: float, is_needed: bool
+    predicted: Predictions, spread: float, is_needed: bool, keeps_covariance: bool
 ) -> tuple[Warped | None, float]:
     """The map under which the predictions, taken together, are distributed as their values are.
 
     That keeps totals unbiased. There is none if the normal predictions already do so, unless it
-    `is_needed`. The second result is a factor for their deviations.
+    `is_needed`. The second result is a factor for their deviations. On levels, or with any ties
+    if the map `keeps_covariance`, the column then varies with the others as it was seen to.
     """
     shares, heights = quantile_table(predicted.values)
     ties = np.diff(shares)[np.diff(heights) == 0]
@@ -51,33 +53,31 @@ def outward_map(
         distance = np.abs(_share_below(predicted, heights) - shares).max()
         if distance < UNLIKE / np.sqrt(len(predicted.values)):
             return None, 1.0
-    stretch = _best_stretch(predicted) if ties.sum() > ALL_TIED else 1.0
-    stretched = predicted._replace(deviations=stretch * predicted.deviations)
-    quantiles = partial(_quantiles, stretched)
-    return Warped.matching(predicted.values, quantiles, spread, STEEPEST), stretch
 
+    def mapped(log_stretch: float) -> Warped:
+        stretched = predicted._replace(deviations=np.exp(log_stretch) * predicted.deviations)
+        return Warped.matching(predicted.values, partial(_quantiles, stretched), spread, STEEPEST)
 
-def _best_stretch(predicted: Predictions) -> float:
-    """By the ranked probability score. A parabola fills in between those that are tried."""
-    ordered = np.sort(predicted.values)
-    marks = np.unique(
-        np.append(ordered[:: 1 + len(ordered) // MARKS], ordered[ordered < ordered[-1]][-1:])
-    )
-    marks = marks[marks < ordered[-1], None]
-    is_below = predicted.values <= marks
-    shares = is_below.mean(axis=1)
-
-    def loss(log_stretch: float) -> float:
+    def excess(log_stretch: float) -> float:
+        """How much more the estimates vary with the predictions than the values do."""
         deviations = np.exp(log_stretch) * predicted.deviations
-        cuts = _quantiles(predicted._replace(deviations=deviations), shares)
-        errors = normal_cdf((cuts[:, None] - predicted.means) / deviations) - is_below
-        return np.sum(errors**2) + PRIOR_WEIGHT * log_stretch**2
+        errors = mapped(log_stretch).moments(predicted.means, deviations)[0] - predicted.values
+        centred = (predicted.means - predicted.means.mean()) / spread
+        return float(errors / spread @ centred - PRIOR_WEIGHT * log_stretch)
 
-    losses = [loss(x) for x in LOG_STRETCHES]
-    best = int(np.clip(np.argmin(losses), 1, len(losses) - 2))
-    before, at, after = losses[best - 1 : best + 2]
-    step = np.clip((before - after) / max(2 * (before - 2 * at + after), 1e-9), -1, 1)
-    return float(np.exp(np.interp(best + step, range(len(losses)), LOG_STRETCHES)))
+    is_searched = ties.sum() > (0 if keeps_covariance else ALL_TIED)
+    log_stretch = _root(excess) if is_searched else 0.0
+    return mapped(log_stretch), float(np.exp(log_stretch))
+
+
+def _root(falling: Callable[[float], float]) -> float:
+    """Between the two of `LOG_STRETCHES` nearest to 0 that enclose it, or else the last tried."""
+    point, value = 0.0, falling(0.0)
+    for following in LOG_STRETCHES[int(value > 0)]:
+        if (found := falling(following)) * value <= 0:
+            return point + (following - point) * value / (value - found or 1.0)
+        point, value = following, found
+    return point
 
 
 def _share_below(predicted: Predictions, points: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from fastgmc.model.factors import Model
 MAX_COLUMNS = 256
 BYTES_PER_CELL = 80
 SHRINKAGES = (1e-4, 1, 4, 16, 64, 256, 4096)  # in times of the weak one
-LEAST_GAIN = 0.005  # of the held-out loss, to be worth the bias of any other
+LEAST_GAIN = 0.005  # of the held-out loss, for another shrinkage or a warp to be worth its bias
 # Rows that two columns share, for each column. With fewer, a low rank is the better guess.
 AMPLE_OVERLAP, FEWEST_SHARED = 3, 15
 # In multiply-adds for a step, which grow with the cube of a row's gaps.
@@ -79,7 +79,8 @@ class CopulaSolver(Solver[Copula]):
         shrinkage = options.shrinkage or self._best_shrinkage(next(iter(tables.values())), split)
         best, *others = (self._fit(table, shrinkage) for table in tables.values())
         for other in others:
-            if clearly_better(split.losses_of(other.model), split.losses_of(best.model)):
+            losses, least = split.losses_of(other.model), split.losses_of(best.model)
+            if clearly_better(losses, least, LEAST_GAIN, standard_errors=2):
                 best = other
         return best
 

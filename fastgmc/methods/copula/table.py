@@ -64,11 +64,11 @@ class ScoredTable:
     def model(self, with_outward_maps: bool = True) -> Model:
         """Its deviations allow for the errors of the fit itself."""
         outward, stretches = self._outward_maps() if with_outward_maps else ({}, 1.0)
-        return self._as_model(self.joint, outward, stretches * self._inflations())
+        return self._as_model(self.joint, outward, stretches * _inflations(self._leverages()))
 
     def posterior(self, rng: np.random.Generator) -> Iterator[Model]:
         """Models from the posterior. A chain forgets as fast as the fit converged."""
-        (outward, stretches), joint = self._outward_maps(), self.joint
+        (outward, stretches), joint = self._outward_maps(for_draws=True), self.joint
         while True:
             for _ in range(FEWEST_STEPS + self.joint.n_steps // 2):
                 joint = draw_joint(self.job.host, *self._sorted, self.shrinkage, joint, rng)
@@ -98,11 +98,6 @@ class ScoredTable:
         cells = CellVariances(np.maximum(variances, 0) * relative**2, stretches, prior)
         return Model(rows, cols, likelihood, self.scale, cells)
 
-    def _inflations(self) -> np.ndarray:
-        """A column's error in a new row, over that in the rows that were fitted."""
-        leverages = self._leverages()
-        return np.sqrt((1 + leverages) / (1 - leverages))
-
     def _leverages(self) -> np.ndarray:
         """Of a typical entry of each column, on its own prediction."""
         counts = np.count_nonzero(~self.is_gap, axis=0)
@@ -122,11 +117,11 @@ class ScoredTable:
             self.inward[column], values = inward, inward.latent(values)
         self.scores[seen, column] = (values - centre) / spread
 
-    def _outward_maps(self) -> tuple[Maps, np.ndarray]:
-        """With each column's factor for its deviations."""
-        n, leverages = len(self.centres), self._leverages()
+    def _outward_maps(self, for_draws: bool = False) -> tuple[Maps, np.ndarray]:
+        """With each column's factor for its deviations. Draws bring the fit's errors themselves."""
+        n, leverages = len(self.centres), self._leverages() * (not for_draws)
         maps: Maps = {}
-        inflations, stretches = self._inflations(), np.ones(n)
+        inflations, stretches = _inflations(leverages), np.ones(n)
         for column in np.flatnonzero(self.scores.any(axis=0)).tolist():
             is_needed, rows = column in self.inward, np.flatnonzero(~self.is_gap[:, column])
             if len(rows) < FEWEST_FOR_A_MAP and not is_needed:
@@ -134,7 +129,7 @@ class ScoredTable:
             tested = rows[:: 1 + len(rows) // max(FEWEST_PREDICTED, PREDICTED_CELLS // n**2)]
             tested = tested[by_pattern(self.is_gap[tested])]
             predicted = self._predictions(column, tested, leverages[column], inflations[column])
-            outward, stretch = outward_map(predicted, self.spreads[column], is_needed)
+            outward, stretch = outward_map(predicted, self.spreads[column], is_needed, for_draws)
             if outward:
                 maps[column] = outward
                 stretches[column] = stretch
@@ -154,3 +149,8 @@ class ScoredTable:
         centre, spread = self.centres[column], self.spreads[column]
         deviations = spread * inflation * np.sqrt(variances)
         return Predictions(self.values[rows, column], centre + spread * means, deviations)
+
+
+def _inflations(leverages: np.ndarray) -> np.ndarray:
+    """A column's error in a new row, over that in the rows that were fitted."""
+    return np.sqrt((1 + leverages) / (1 - leverages))

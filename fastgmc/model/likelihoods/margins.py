@@ -70,6 +70,11 @@ class Margins(Likelihood):
             nearest[items] = part.nearest_latent(values[items], mean[items])
         return nearest
 
+    def is_only_reshaped(self, column: int) -> bool:
+        """Whether its values enter as they are, and leave by a map that has no ties."""
+        own = int(self.columns[column])
+        return own in self.outward.keys() - self.inward and not len(self.outward[own].intervals())
+
     def of_column(self, column: int) -> Likelihood:
         return self.outward.get(int(self.columns[column]), Normal())
 
