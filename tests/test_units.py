@@ -143,8 +143,8 @@ def test_each_series_has_intervals_of_its_own_size_in_outages(rng):
     fit = complete(np.where(lost, np.nan, truth), graphs.path(1500))
     low, high = fit.filled_interval()
     errors = np.sqrt(np.mean((fit.filled() - truth) ** 2, axis=0, where=lost))
-    assert (np.mean(high - low, axis=0, where=lost) < 15 * errors).all()
-    assert np.mean((low <= truth) & (truth <= high), axis=0, where=lost).min() > 0.65
+    assert (np.mean(high - low, axis=0, where=lost) < 10 * errors).all()
+    assert np.mean((low <= truth) & (truth <= high), axis=0, where=lost).min() > 0.6
 
 
 def test_a_fit_in_one_unit_refuses_a_column_in_another():

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastgmc.core.columns import Column, nearest_level
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.model.blend import BlendWeights
 from fastgmc.model.encoding import Encoding
 from fastgmc.model.factors import Model
 from fastgmc.model.gaps import Gap
@@ -32,6 +33,7 @@ class Answers:
     predictor: Predictor
     encoding: Encoding
     whole: Column
+    weights: BlendWeights | None = None
 
     @property
     def model(self) -> Model:
@@ -71,6 +73,7 @@ class Answers:
         """Of entries that are no category: their estimates, and their standard deviations."""
         mean, deviation = self.predictor.moments(host, rows, self._standard(cols))
         if units := self.encoding.units:
+            deviation *= self._flattening(rows, cols, deviation)
             deviation *= units.spreads[(rows, cols)[units.axis]]
             deviation = np.hypot(deviation, self._errors(rows, cols))
         return self._restored(rows, cols, mean), deviation
@@ -139,6 +142,8 @@ class Answers:
         latent = mean, np.maximum(deviation, 1e-300)
         if not likelihood.is_linear:
             latent = self.model.latent(host, rows, standard), self.model.deviation(rows, standard)
+            if units and self.model.cells is None:
+                stretches = stretches * self._flattening(rows, cols, own.moments(*latent)[1])
         latent = latent[0], stretches * latent[1]
         outcomes = Outcomes.on_support(likelihood, *latent, column.bounds, column.levels)
         margins = self.model.likelihood
@@ -184,6 +189,15 @@ class Answers:
     def _restored(self, rows: np.ndarray, cols: np.ndarray, standard: np.ndarray) -> np.ndarray:
         units = self.encoding.units
         return units.restored((rows, cols)[units.axis], standard) if units else standard
+
+    def _flattening(
+        self, rows: np.ndarray, cols: np.ndarray, deviation: np.ndarray
+    ) -> np.ndarray | float:
+        """`BlendWeights.flattening`, where the intervals were calibrated with it."""
+        units, cols = self.encoding.units, self._standard(cols)
+        if not (units and units.axis == 1 and self.weights and self.model.cells is None):
+            return 1.0
+        return self.weights.flattening(deviation, self.predictor.gaps.kinds(rows, cols), rows, cols)
 
     def _errors(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray | float:
         """That come of guessing units."""

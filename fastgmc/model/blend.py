@@ -58,6 +58,15 @@ class BlendWeights:
         is_own = self.lines.take(found, mode="clip") == nodes
         return np.where(is_own, 1 + found, 0) * len(Gap) + kinds
 
+    def flattening(
+        self, deviations: np.ndarray, kinds: np.ndarray, rows: np.ndarray, cols: np.ndarray
+    ) -> np.ndarray:
+        """A factor that takes the lead's standardised deviations to 1, as far as others count.
+
+        A column that follows a remedy has errors of its own, of which the lead knows nothing.
+        """
+        return deviations ** (self.of_member(0)[self.groups(kinds, rows, cols)] - 1)
+
     def of_member(self, member: int) -> np.ndarray:
         return self.table[:, :, member].ravel()
 

@@ -34,6 +34,9 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
     scores = {kind: _scores(part, estimates[kind]) for kind, part in parts.items()}
     if job.owners is None and not is_latent:
         return {kind: Calibration.of(own) for kind, own in scores.items()}
+    for kind, part in parts.items() if job.has_column_units and not is_latent else ():
+        deviations = part.deviations * Score.for_values(job.values).span
+        scores[kind] /= weights.flattening(deviations, np.full(len(part), kind), *part.cells)
     found, n = {}, job.data.shape[1]
     sizes = log_sizes(scores[min(parts)], easiest.cells[1], n)
     for kind, part in parts.items():
@@ -50,28 +53,18 @@ def rescaled(evidence: Evidence, ledger: Ledger, lead: Model, gaps: GapMap, job:
     The remedies' errors have not changed with them, so their part of an interval must not. In
     empty nodes the deviations tell of the distance to the data, and are left as they are.
     """
-    if lead.cells or not isinstance(job.data, Observations):
+    if lead.cells or job.has_column_units or not isinstance(job.data, Observations):
         return evidence
     rng, span = job.rng(Stream.PROBES), Score.for_values(job.values).span
     rows, cols = (rng.integers(size, size=N_PROBES, dtype=np.int32) for size in job.data.shape)
     kinds = np.where(job.data.search(rows, cols)[1], Gap.NEW, gaps.kinds(rows, cols))
     found = dict(evidence.calibrations)
     for kind, part in ledger.by_kind().items():
-        if kind > Gap.RUN or not (probed := kinds == kind).any():
-            continue
-        own, now = found[kind], lead.moments(job.host, rows[probed], cols[probed])[1] / span
-        ratios, shares = (
-            np.median(part.deviations) / np.median(now),
-            evidence.weights.table[0, kind, 0],
-        )
-        if own.columns is not None:
-            n, weights = job.data.shape[1], evidence.weights
-            logs = log_sizes(part.deviations, part.cells[1], n) - log_sizes(now, cols[probed], n)
-            ratios = np.exp(logs[own.columns])
-            no_row = np.full(len(ratios), -1)
-            groups = weights.groups(np.full(len(ratios), kind), no_row, own.columns)
-            shares = weights.of_member(0)[groups]
-        found[kind] = Calibration.of(own.scores * ratios ** (1 - shares), own.columns)
+        others, probed = 1 - evidence.weights.table[0, kind, 0], kinds == kind
+        if kind <= Gap.RUN and others and probed.any():
+            now = lead.moments(job.host, rows[probed], cols[probed])[1] / span
+            ratio = np.median(part.deviations) / np.median(now)
+            found[kind] = replace(found[kind], scores=found[kind].scores * ratio**others)
     return replace(evidence, calibrations=found)
 
 

@@ -56,7 +56,8 @@ class State:
 
     @cached_property
     def answers(self) -> Answers:
-        return Answers(self.solution.predictor, self.encoding, self.inputs.whole)
+        weights = self.evidence.weights if self.evidence else None
+        return Answers(self.solution.predictor, self.encoding, self.inputs.whole, weights)
 
     def answers_for(self, rows: np.ndarray, cols: np.ndarray) -> Answers:
         """For these positions, among which an unknown node is one past the end."""
