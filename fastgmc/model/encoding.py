@@ -221,11 +221,8 @@ class Encoding:
         places = np.full(len(piece), -1)
         for position in self.categories:
             own = np.flatnonzero((piece.cols == position) & (counts > 0))
-            levels, values, indicators = (
-                self.levels(position),
-                piece.values[own],
-                self.indicators(position),
-            )
+            levels, indicators = self.levels(position), self.indicators(position)
+            values = piece.values[own]
             found = np.minimum(levels.searchsorted(values), len(levels) - 1)
             places[own] = np.maximum(indicators[found], 0)
             # A level that was never fitted says nothing. NaN is a value that was not saved.

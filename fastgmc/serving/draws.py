@@ -30,10 +30,8 @@ class Draws:
         self.observed = np.full(state.entries.shape, np.nan)
         self.observed[state.entries.rows, state.entries.cols] = state.entries.values
         self.is_gap = np.isnan(self.observed) & state.encoding.is_modelled(self.observed.shape)
-        job, method = (
-            Job.of(state.inputs, state.encoding, host, host, state.seed, Monitor()),
-            state.solution.method,
-        )
+        job = Job.of(state.inputs, state.encoding, host, host, state.seed, Monitor())
+        method = state.solution.method
         self.models = solver_type(method).posterior(job, method, rng)
         self._outcomes: tuple[State, list[tuple[np.ndarray, np.ndarray, Outcomes]]] | None = None
 
@@ -62,18 +60,14 @@ class Draws:
         state = self.state
         assert state.priors
         assert model.cells
-        solution = replace(
-            state.solution, predictor=Predictor(model, state.solution.predictor.gaps)
-        )
+        alone = Predictor(model, state.solution.predictor.gaps)
         priors = given_prior(model.cells.prior, len(model.rows)), state.priors[1]
-        return replace(state, solution=solution, priors=priors)
+        return replace(state, solution=replace(state.solution, predictor=alone), priors=priors)
 
     def _levels(self, state: State, rows: np.ndarray, position: int) -> np.ndarray:
         """Unless the model is drawn, each level's share varies as under a Dirichlet prior."""
-        levels, chances = (
-            state.encoding.levels(position),
-            state.answers.probabilities(self.host, rows, position),
-        )
+        levels = state.encoding.levels(position)
+        chances = state.answers.probabilities(self.host, rows, position)
         if not self.models:
             counts = 0.5 + np.sum(self.observed[:, position, None] == levels, axis=0)
             chances *= self.rng.standard_gamma(counts) / counts
@@ -101,17 +95,12 @@ class Draws:
         """Values that the column could hold: on its levels, whole, and never a new 0."""
         if column.levels is not None:
             inside = column.levels[column.levels == column.levels.clip(*column.bounds)]
-            return (
-                inside[nearest_level(inside, values)]
-                if len(inside)
-                else values.clip(*column.bounds)
-            )
+            if len(inside):
+                return inside[nearest_level(inside, values)]
         if column.kind == "count":
             values = np.floor(values + self.rng.random(len(values)))
         if column.kind in ("positive", "count"):
-            seen = (
-                self.observed[:, np.unique(cols)] if self.state.encoding.columns else self.observed
-            )
+            seen = self.observed[:, cols[0]] if self.state.encoding.columns else self.observed
             least = np.nanmin(seen, initial=np.inf)
             near_zero = 1e-12 * np.nanmax(seen, initial=0)
             values = np.where(values > near_zero, values, least if least < np.inf else 0)
