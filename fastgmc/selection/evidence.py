@@ -41,7 +41,7 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
     sizes = log_sizes(scores[min(parts)], easiest.cells[1], n)
     for kind, part in parts.items():
         own, cols = scores[kind], part.cells[1]
-        if kind in (Gap.RUN, Gap.END) and job.owners is not None:
+        if kind in (Gap.RUN, Gap.END):
             own, cols = shared_among_columns(own, cols, part.units, sizes)
         found[kind] = Calibration.of(own, None if kind == Gap.COLUMN else cols, is_latent)
     return found
