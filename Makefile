@@ -42,7 +42,7 @@ fuzz: $(VENV)/has-dev
 oldest:
 	$(PYTHON) -m venv --clear build/oldest
 	build/oldest/bin/pip install --quiet --constraint .ci/oldest.txt '.[test]'
-	build/oldest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile -k 'not ptx' tests
+	build/oldest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile -k 'not without_a_gpu' tests
 
 # Linux and GCC only. It builds a copy, so that the usual kernels stay as they are.
 sanitize: $(VENV)/has-dev
@@ -83,9 +83,11 @@ EXTRAS_dev = [dev]
 EXTRAS_bench = [bench]
 EXTRAS_reproduce = [data,plot]
 EXTRAS_gpu = [cuda,dev]
-ALSO_gpu = torch
+# PyTorch pins the CUDA toolkit. Asked for with CuPy, pip goes back to a PyTorch for CUDA 12.
+FIRST_gpu = $(BIN)/pip install --quiet torch
 
 $(VENV)/has-%: $(BUILD_INPUTS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.$(EXTRAS_$*)' $(ALSO_$*)
+	$(FIRST_$*)
+	$(BIN)/pip install --quiet --editable '.$(EXTRAS_$*)'
 	touch $@

@@ -1,165 +1,129 @@
-"""What can be checked of the CUDA backend without a GPU. `make gpu` checks the rest."""
+"""The CUDA backend. Tests that take `cupy` need a GPU, and run under `make gpu`."""
 
-import os
+import gc
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from problems import QUICK, hide, low_rank, smooth, triplets
+from problems import QUICK, gap_rmse, hide, low_rank, smooth, triplets
+from test_kernels import assert_close
 
-from fastgmc import BackendError, TooLargeError, api, complete
-from fastgmc.kernels.cpu.backend import host_backend
-from fastgmc.kernels.cuda import backend as cuda
+from fastgmc import BackendError, TooLargeError, complete, datasets, kernels
+from fastgmc.kernels.cuda import context
+from fastgmc.kernels.cuda.backend import CudaBackend
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="where the tests have numba-cuda")
 
 
-def run_apart(file, simulator):
-    """The simulator and the real target cannot share a process."""
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", Path(__file__).parent / "cuda_checks" / file],
-        env=os.environ | {"NUMBA_ENABLE_CUDASIM": simulator},
-        capture_output=True,
-        text=True,
-    )
+def run_apart(file):
+    """The folder's stand-in for CuPy must not be seen by other tests."""
+    assert find_spec("numba_cuda"), "install the dev extra"
+    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).parent / "cuda_checks" / file]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_under_the_simulator():
-    run_apart("check_simulated.py", "1")
+@linux_only
+def test_without_a_gpu_the_backend_runs_in_simulation():
+    run_apart("check_simulated.py")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="numba-cuda is a test dependency on Linux only")
-def test_every_kernel_compiles_to_ptx():
-    assert find_spec("numba_cuda"), "install the dev extra"
-    run_apart("check_ptx.py", "0")
+@linux_only
+def test_without_a_gpu_every_kernel_compiles():
+    run_apart("check_ptx.py")
 
 
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(cuda, "find_spec", lambda name: name != "cupy")
-    with pytest.raises(BackendError, match=r"needs cupy.*\[cuda\]"):
+@pytest.mark.parametrize("missing", ["cupy", "numba_cuda"])
+def test_a_missing_package_is_named(missing, monkeypatch):
+    monkeypatch.setattr(context, "find_spec", lambda name: name != missing)
+    with pytest.raises(BackendError, match=rf"needs {missing}\..*\[cuda\]"):
         complete(hide(low_rank(), 0.5), backend="cuda")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="numba-cuda is a test dependency on Linux only")
-def test_an_installed_package_is_not_called_missing(monkeypatch):
-    monkeypatch.setattr(cuda, "find_spec", lambda name: name != "cupy" and find_spec(name))
-    with pytest.raises(BackendError, match=r"needs cupy\."):
-        complete(hide(low_rank(), 0.5), backend="cuda")
+@pytest.fixture
+def cupy(request):
+    if not request.config.getoption("gpu"):
+        pytest.skip("needs --gpu")
+    import cupy
+
+    yield cupy
+    cupy.get_default_memory_pool().set_limit(0)
 
 
-@pytest.mark.parametrize(("status", "message"), [(35, "driver is missing"), (100, "no NVIDIA GPU")])
-def test_a_missing_driver_or_gpu_is_named(status, message, monkeypatch):
-    error = type("CUDARuntimeError", (RuntimeError,), {"status": status})
-
-    def fail():
-        raise error
-
-    runtime = SimpleNamespace(getDeviceCount=fail, CUDARuntimeError=error)
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime)))
-    monkeypatch.setattr(cuda, "find_spec", lambda name: True)
-    with pytest.raises(BackendError, match=message):
-        complete(hide(low_rank(), 0.5), backend="cuda")
+@pytest.fixture(scope="module")
+def ratings():
+    return datasets.ratings((6000, 900), 400_000, hubs=3)
 
 
-def test_too_little_device_memory_gives_the_amount():
-    backend = object.__new__(cuda.CudaBackend)
-    backend.kernels = SimpleNamespace(SIMULATED=False)
-    backend.xp = SimpleNamespace(
-        cuda=SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (2**30, 2**33))),
-        get_default_memory_pool=lambda: SimpleNamespace(total_bytes=lambda: 2**30),
+@pytest.mark.usefixtures("cupy")
+@pytest.mark.parametrize("width", [3, 32, 100, 256, 700])
+def test_long_rows_match_the_cpu(ratings, width, rng):
+    a, c, b = (rng.normal(size=(size, width)) / width**0.5 for size in (6000, width, 900))
+    levels, weights = [(1, 2, 0.5), (width, width, 2)], 0.1 + rng.random(400_000)
+    ours, theirs = (
+        kernels.Entries(ratings.train, shape=ratings.shape, weights=weights, **options)
+        for options in ({"backend": "cuda"}, {"dtype": "float64"})
     )
-    with pytest.raises(
-        TooLargeError, match=r"3\.00 GiB of memory is needed, but the GPU has room for 2\.00"
+    for loss in (
+        lambda entries: kernels.masked_residual(entries, a, b),
+        lambda entries: kernels.zoomout_gradient(entries, a, c, b, levels),
     ):
-        backend.require_memory(3 * 2**30, "a fit")
+        assert_close(loss(ours), loss(theirs), "float32")
 
 
-class DeviceArray(np.ndarray):
-    """Like a CuPy array, it refuses to mix with host arrays. It counts the trips to the host."""
-
-    __module__ = "cupy"
-    fetched = 0
-
-    def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
-        assert not any(type(x) is np.ndarray and x.ndim for x in inputs), "a host array crept in"
-        if out:
-            options["out"] = tuple(map(np.asarray, out))
-        plain = (np.asarray(x) if isinstance(x, DeviceArray) else x for x in inputs)
-        return np.asarray(getattr(ufunc, method)(*plain, **options)).view(DeviceArray)
-
-    def __float__(self):
-        DeviceArray.fetched += 1
-        return self.item()
-
-    def get(self):
-        DeviceArray.fetched += self.size
-        return np.array(self)
+@pytest.mark.usefixtures("cupy")
+@pytest.mark.parametrize("method", ["auto", "sgmc", "sgmc-z", "dmf", "fm"])
+def test_a_search_ends_as_well_as_on_the_cpu(method):
+    truth, *graphs = smooth()
+    observed = hide(truth + 0.1 * np.random.default_rng(1).normal(size=truth.shape), 0.3)
+    observed[:5] = np.nan
+    ours = complete(observed, *graphs, method=method, backend="cuda")
+    theirs = complete(observed, *graphs, method="sgmc" if method == "auto" else method)
+    assert gap_rmse(ours, truth, observed) < 1.2 * gap_rmse(theirs, truth, observed)
 
 
-class StrictBackend:
-    """The CPU backend behind `DeviceArray`s."""
+def test_threads_and_streams_give_one_answer(cupy, ratings):
+    def fit(has_own_stream):
+        with cupy.cuda.Stream(non_blocking=True) if has_own_stream else cupy.cuda.Stream.null:
+            done = ratings.complete(method=replace(QUICK, zoomout="auto"), backend="cuda")
+        return done.predict(*ratings.test[:2])
 
-    def __init__(self, inner):
-        self.inner, self.dtype, self.lanes = inner, np.dtype(float), getattr(inner, "lanes", None)
-
-    def __getattr__(self, name):
-        return lambda *args, **options: self._call(name, *args, **options)
-
-    def __call__(self, dense):
-        return self._call("__call__", dense)
-
-    def to_host(self, array):
-        return array.get()
-
-    def _call(self, name, *args, **options):
-        given = (*args, *options.values())
-        assert name in ("array", "entries") or not any(type(x) is np.ndarray for x in given), name
-
-        def plain(x):
-            return np.asarray(x) if isinstance(x, DeviceArray) else x
-
-        def wrap(x):
-            return np.asarray(x).view(DeviceArray) if isinstance(x, np.ndarray | float) else x
-
-        method = getattr(self.inner, name)
-        result = method(*map(plain, args), **{key: plain(x) for key, x in options.items()})
-        if name in ("entries", "sparse"):
-            return StrictBackend(result)
-        return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(fit, [False, False, True, True])
+    for other in others:
+        np.testing.assert_array_equal(other, first)
 
 
-@pytest.mark.parametrize("resolution", [4, 100])
-@pytest.mark.parametrize("zoomout", [None, (2, 2)])
-def test_a_step_brings_back_only_a_few_scalars(resolution, zoomout, monkeypatch):
-    truth, *graphs = smooth((30, 20))
-    observed = hide(truth, 0.3)
-    method = replace(QUICK, resolution=resolution, zoomout=zoomout, refit=False, max_iter=8)
-    method = replace(method, diagonalization=0.01, orthogonality=0.01)
-    options = {"method": method, "validation": "rows", "dtype": "float64"}
-    expected = complete(observed, *graphs, **options).to_dense()
+def test_input_may_be_on_the_device(cupy):
+    from cupyx.scipy.sparse import csr_matrix
 
-    monkeypatch.setattr(
-        api, "choose_backends", lambda *_: (StrictBackend(host_backend()), host_backend())
-    )
-    counts = []
-    fit = complete(
-        observed, *graphs, **options, callback=lambda _: counts.append(DeviceArray.fetched)
-    )
-    np.testing.assert_allclose(fit.to_dense(), expected, atol=1e-10)
-    assert 0 < np.diff(counts).max() <= 8
-
-
-def test_device_input_is_accepted():
     truth, graph, _ = smooth((30, 20))
     observed = hide(truth, 0.5)
-    expected = complete(observed, graph, method=QUICK)
-    for given in (
-        observed.view(DeviceArray),
-        tuple(x.view(DeviceArray) for x in triplets(observed)),
-    ):
-        fit = complete(given, graph.toarray().view(DeviceArray), method=QUICK)
-        assert fit.predict(np.array([3]).view(DeviceArray), [4]) == expected.predict([3], [4])
+    expected = complete(observed, graph, method=QUICK, backend="cuda").to_dense()
+    for given in (cupy.asarray(observed), tuple(map(cupy.asarray, triplets(observed)))):
+        fit = complete(given, csr_matrix(graph), method=QUICK, backend="cuda")
+        np.testing.assert_array_equal(fit.to_dense(), expected)
+
+
+@pytest.mark.parametrize(("resolution", "zoomout"), [(2, None), (32, None), (128, "auto")])
+def test_a_fit_needs_about_the_memory_that_it_asks_for(
+    cupy, ratings, resolution, zoomout, monkeypatch
+):
+    method, asked = replace(QUICK, resolution=resolution, zoomout=zoomout, max_iter=5), []
+    monkeypatch.setattr(CudaBackend, "require_memory", lambda _, size, __: asked.append(size))
+    ratings.complete(method=method, backend="cuda")
+    needed, pool = max(asked), cupy.get_default_memory_pool()
+    gc.collect()
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + needed // 3)
+    with pytest.raises(TooLargeError, match="GPU's memory ran out"):
+        ratings.complete(method=method, backend="cuda")
+    gc.collect()
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + needed * 5 // 4)  # the pool's blocks are not all full
+    assert ratings.complete(method=method, backend="cuda").n_iter

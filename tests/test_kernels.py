@@ -6,12 +6,7 @@ from scipy import sparse
 
 from fastgmc import InputError
 from fastgmc.inputs.checks import on_host
-from fastgmc.kernels import (
-    Entries,
-    masked_residual,
-    zoomout,
-    zoomout_gradient,
-)
+from fastgmc.kernels import Entries, masked_residual, zoomout_gradient
 from fastgmc.kernels.backends import choose_backends
 from fastgmc.kernels.cpu import backend as cpu
 from fastgmc.kernels.cpu import compiled, layout
@@ -39,8 +34,9 @@ def split_everything(monkeypatch):
     monkeypatch.setattr("fastgmc.kernels.cpu.entries.MIN_RUN", 2)
     monkeypatch.setattr(cpu, "ROW_BLOCK", 6)
     monkeypatch.setattr("fastgmc.core.entries.PIECE", 1)
-    monkeypatch.setattr(cuda, "SEGMENT", 5)
-    monkeypatch.setattr(zoomout, "STAIR_WIDTH", 3)
+    monkeypatch.setattr("fastgmc.kernels.cuda.sparse.SEGMENT", 5)
+    for backend in (cpu.CpuBackend, cuda.CudaBackend):
+        monkeypatch.setattr(backend, "stair_width", 3)
 
 
 def check_masked_residual(rng, shape, width, dtype, **options):
@@ -128,6 +124,8 @@ def check_algebra(rng, backend, width):
             engine.transpose(on(x)),
         ]
         assert float(engine.dot(on(x), on(y))) == pytest.approx(np.sum(x * y))
+        products = engine.dots([(on(x[:1]), on(y[:1])), (on(x).T, on(y).T), (on(y), on(y))])
+        assert products == pytest.approx([x[0] @ y[0], np.sum(x * y), np.sum(y * y)])
     expected = [
         matrix @ x,
         (x @ y.T)[rows, cols],

@@ -1,12 +1,13 @@
 """What a method may ask of a backend. Everything above this is written once."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from fastgmc.core.entries import LocalEntries
+from fastgmc.core.entries import EntrySet, LocalEntries
 
 Array: TypeAlias = Any
 """A NumPy or CuPy array, whichever the backend works on."""
@@ -42,12 +43,17 @@ class Backend(Protocol):
     dtype: np.dtype
     lanes: int
     """How many numbers the kernels load at once: a SIMD vector, or a warp."""
+    stair_width: int
+    """The fewest columns of a product that pay for a call of their own."""
 
     def running(self) -> AbstractContextManager[None]:
         """Claim threads or a device, and leave the process as it was afterwards."""
 
     def require_memory(self, n_bytes: int, purpose: str) -> None:
         """Raise `TooLargeError` unless this much can be allocated."""
+
+    def gradient_bytes(self, data: EntrySet, width: int, is_packed: bool) -> int:
+        """The memory for gradients of this width and, unless `is_packed`, for the entries."""
 
     def array(self, host: np.ndarray) -> Array:
         """A copy on the backend: int32 if `host` holds integers, else the working precision."""
@@ -75,6 +81,9 @@ class Backend(Protocol):
 
     def dot(self, a: Array, b: Array) -> Scalar:
         """The sum of ``a * b``."""
+
+    def dots(self, pairs: Sequence[tuple[Array, Array]]) -> list[float]:
+        """The `dot` of each pair, all fetched at once."""
 
     def combine(self, a: float, x: Array, b: float, y: Array, out: Array | None = None) -> Array:
         """``a * x + b * y``. `out` must be contiguous, and may be `x` or `y`."""

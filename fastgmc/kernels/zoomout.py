@@ -26,8 +26,6 @@ from fastgmc.errors import InputError
 from fastgmc.inputs.checks import is_sequence, non_negative, whole_number
 from fastgmc.kernels.protocol import Array, Backend, PackedEntries, Scalar
 
-STAIR_WIDTH = 256  # narrower products than this lose more in BLAS than their zeros save
-
 
 class Level(NamedTuple):
     """A resolution of the zoomout loss: the first p rows and q columns of C, and a weight."""
@@ -84,7 +82,7 @@ class _Half:
         self.mask = backend.array((np.arange(size)[:, None] < reach).astype(backend.dtype))
         self.columns = backend.array(np.arange(first, len(reach)))
         self.slots = backend.array(slots)
-        count = max(1, (len(reach) - first) // STAIR_WIDTH)
+        count = max(1, (len(reach) - first) // backend.stair_width)
         edges = np.unique(np.linspace(first, len(reach), count + 1).astype(int)).tolist()
         self.stairs = [
             (int(reach[stop - 1]), slice(start, stop), slice(start - first, stop - first))

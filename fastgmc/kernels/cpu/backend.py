@@ -1,6 +1,6 @@
 """The CPU backends: dense algebra and kernels, split by rows over a team of threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fastgmc.core.entries import LocalEntries
+from fastgmc.core.entries import EntrySet, LocalEntries
 from fastgmc.kernels.cpu.blas import single_threaded_blas
 from fastgmc.kernels.cpu.context import ALIGNMENT, CpuContext
 from fastgmc.kernels.cpu.entries import CpuEntries
@@ -26,6 +26,8 @@ BLAS_GRAIN = 2_000_000  # multiply-adds in BLAS that pay for waking a thread
 
 class CpuBackend(CpuContext):
     """`Backend` on NumPy arrays. The two CPU backends differ only in `kernels`."""
+
+    stair_width = 256  # narrower products than this lose more in BLAS than their zeros save
 
     def at_precision(self, dtype: DTypeLike) -> "CpuBackend":
         """The compiled kernels on the same threads."""
@@ -45,6 +47,12 @@ class CpuBackend(CpuContext):
 
     def require_memory(self, n_bytes: int, purpose: str) -> None:
         require_memory(n_bytes, purpose)
+
+    def gradient_bytes(self, data: EntrySet, width: int, is_packed: bool) -> int:
+        numbers = 3 * sum(data.shape) * width
+        if isinstance(data, LocalEntries) and not is_packed:
+            numbers += (2 + data.has_weights + 4 * (width > 128)) * len(data)
+        return numbers * self.dtype.itemsize
 
     def array(self, host: np.ndarray) -> np.ndarray:
         if host.dtype.kind in "iu":
@@ -148,6 +156,9 @@ class CpuBackend(CpuContext):
     def dot(self, a: np.ndarray, b: np.ndarray) -> float:
         shares = self.split(len(a), a.size)
         return sum(self.team.map(lambda s: float(np.dot(a[s].ravel(), b[s].ravel())), shares))
+
+    def dots(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[float]:
+        return [self.dot(a, b) for a, b in pairs]
 
     def damp(self, x: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         out = self.empty(*x.shape)

@@ -1,207 +1,197 @@
-"""The CUDA kernels, and the only module that imports Numba's CUDA target.
+"""The CUDA kernels on sparse matrices.
 
-A warp takes one segment: a bounded run of one row's entries. Its lanes take neighbouring
-columns of the factors, so every load is coalesced. Each segment writes a row of its own,
-with no atomics, which makes the results repeatable. fastgmc.kernels.cuda builds the segments.
+They work on segments: bounded runs of one row's entries, which sparse.py lays out. Each segment
+writes a row of its own, with no atomics, so results repeat exactly.
 """
 
-import sys
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import config, cuda
 
-from fastgmc.kernels.protocol import Array
+from fastgmc.kernels.cuda.target import (
+    LOAD_BYTES,
+    ONE,
+    WARP,
+    WARP_BITS,
+    ZERO,
+    Count,
+    Doubles,
+    Indices,
+    Kernel,
+    Offsets,
+    Reals,
+    cuda,
+    inlined,
+    items,
+    load,
+    swap,
+    total,
+    warp_and_thread,
+)
 
-SIMULATED = bool(config.ENABLE_CUDASIM)
-
-if SIMULATED:
-    # Each simulated thread is a Python thread, so a block is one short warp.
-    LANES = THREADS = 4
-    MIN_BLOCKS = 1
-
-    @cuda.jit(device=True, inline="always")
-    def _swap(value: Any, distance: int) -> Any:
-        board = cuda.shared.array(LANES, np.float64)
-        board[cuda.threadIdx.x] = value
-        cuda.syncthreads()
-        other = type(value)(board[cuda.threadIdx.x ^ distance])
-        cuda.syncthreads()
-        return other
-
-else:
-    LANES, THREADS = 32, 128
-    MIN_BLOCKS = 128  # Numba warns about smaller grids; spare blocks return at once
-
-    @cuda.jit(device=True, inline="always")
-    def _swap(value: Any, distance: int) -> Any:
-        return cuda.shfl_xor_sync(0xFFFFFFFF, value, distance)
+MAX_HELD = 16  # numbers of a row in one thread; with more, registers would limit the warps
+IN_FLIGHT = 8  # numbers that a thread loads before it uses the first, to hide the latency
 
 
-LANE_BITS = LANES.bit_length() - 1
-LOADS_IN_FLIGHT = 4  # narrow rows are loaded several entries at a time, to hide the latency
+@inlined
+def _segment(segments: Offsets, k: int) -> tuple[int, int, int, int]:
+    """Its row of the matrix, its row of the output, and the bounds of its entries."""
+    return segments[4 * k], segments[4 * k + 1], segments[4 * k + 2], segments[4 * k + 3]
 
 
-def load_compiler() -> None:
-    """Numba does this at the first launch; doing it early shows a clash of versions early."""
-    if not SIMULATED:
-        from numba.cuda.descriptor import cuda_target
-
-        cuda_target.target_context.refresh()
-
-
-def launch(kernel: Any, n_warps: int, *arguments: Array) -> None:
-    if not n_warps:
-        return
-    run = kernel[max(MIN_BLOCKS, -(-n_warps * LANES // THREADS)), THREADS]
-    if not SIMULATED:
-        # CuPy and Numba share the default stream here, so neither needs to wait for the other.
-        run(*(cuda.as_cuda_array(array, sync=False) for array in arguments))
-        return
-    # The simulator polls its threads, and at each barrier would hog Python for the full interval.
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        run(*arguments)
-    finally:
-        sys.setswitchinterval(interval)
+@inlined
+def _read(source: Reals, start: int, depth: int, lanes: int, out: Any) -> None:
+    """A thread's `lanes` of a row of `depth` vectors, one lane after another."""
+    for t in range(depth):
+        numbers = load(source, start + t * WARP, lanes)
+        for lane in range(lanes):
+            out[lane * depth + t] = numbers[lane]
 
 
-@cuda.jit(device=True, inline="always")
-def _warp_and_lane() -> tuple[int, int]:
-    thread = cuda.threadIdx.x
-    return np.int64(cuda.blockIdx.x) * (THREADS // LANES) + thread // LANES, thread % LANES
-
-
-@cuda.jit(device=True, inline="always")
-def _total(value: Any) -> Any:
-    """The sum over the warp, in every lane."""
-    for bit in range(LANE_BITS):
-        value += _swap(value, 1 << bit)
-    return value
-
-
-@cuda.jit(device=True, inline="always")
-def _scan(value: Any, zero: Any, lane: int, from_top: bool) -> Any:
-    """In each lane, the sum of the lanes below it, or of those above it."""
-    sums = zero
-    for bit in range(LANE_BITS):
-        other = _swap(value, 1 << bit)
-        if (lane >> bit) & 1 != from_top:
+@inlined
+def _scan(value: Any, thread: int, bits: int, from_top: bool) -> Any:
+    """In each thread, the sum of those below it in its group, or of those above it."""
+    sums = ZERO
+    for bit in range(bits):
+        other = swap(value, bit)
+        if (thread >> bit) & 1 != from_top:
             sums += other
         value += other
     return sums
 
 
 @cache
-def gradient_kernel(real: Any, depth: int, zoomout: bool, confident: bool = False) -> Any:
-    """The loss and the left factor's gradient, for rows of `depth` warp-wide vectors.
+def gradient_kernel(real: Any, depth: int, zoomout: bool, confident: bool) -> Kernel:
+    """The loss and the left factor's gradient, for rows of `depth` vectors of `WARP` lanes.
 
-    The right factor's gradient is the same kernel on the transpose. The zoomout arithmetic is
-    that of src_ext/kernels.pyx; `weights` is not read without it, nor `confidence`
-    without `confident`.
+    The right factor's gradient is the same kernel on the transpose. A warp takes a segment.
+    Each thread holds as many neighbouring lanes as it can load at once, so a group of threads
+    covers a row, and the warp's groups take an entry each. The zoomout arithmetic is that of
+    src_ext/losses.pxi; `weights` is not read without it, nor `confidence` without `confident`.
     """
-    batch = max(1, LOADS_IN_FLIGHT // depth)
+    lanes = LOAD_BYTES // np.dtype(real).itemsize
+    while lanes > 1 and lanes * depth > MAX_HELD:
+        lanes //= 2
+    n_groups, group_size, held, width = lanes, WARP // lanes, lanes * depth, WARP * depth
+    group_bits, batch = group_size.bit_length() - 1, max(1, IN_FLIGHT // held)
 
-    @cuda.jit
     def gradient(
-        owners: Array,
-        bounds: Array,
-        cols: Array,
-        values: Array,
-        confidence: Array,
-        weights: Array,
-        left: Array,
-        right: Array,
-        partial: Array,
-        losses: Array,
+        count: Count,
+        segments: Offsets,
+        cols: Indices,
+        values: Reals,
+        confidence: Reals,
+        weights: Reals,
+        left: Reals,
+        right: Reals,
+        losses: Doubles,
+        out: Reals,
     ) -> None:
-        segment, lane = _warp_and_lane()
-        if segment >= len(owners):
+        warp, thread = warp_and_thread()
+        if warp >= count:
             return
-        own, grad = cuda.local.array(depth, real), cuda.local.array(depth, real)
-        other = cuda.local.array((batch, depth), real)
-        zero = loss = real(0)
-        for t in range(depth):
-            own[t], grad[t] = left[owners[segment], t * LANES + lane], zero
+        row, target, begin, end = _segment(segments, warp)
+        group, first_lane = thread >> group_bits, (thread & (group_size - 1)) * lanes
 
-        end = bounds[segment, 1]
-        for first in range(bounds[segment, 0], end, batch):
-            for b in range(batch):
-                col = np.uint32(cols[min(first + b, end - 1)])
-                for t in range(depth):
-                    other[b, t] = right[col, t * LANES + lane]
-            for b in range(batch):
-                if first + b >= end:
-                    continue
-                running = weighted = zero
-                trust = confidence[first + b] if confident else real(1)
-                for t in range(depth):
-                    running += own[t] * other[b, t]
-                    if zoomout:
-                        weighted += weights[t, lane] * running
-                if zoomout:
-                    residual = _scan(running, zero, lane, False) - values[first + b]
-                    slope = _scan(weighted + weights[depth, lane] * residual, zero, lane, True)
-                    residual += running
-                else:
-                    residual = _total(running) - values[first + b]
-                    slope = residual + residual
-                    loss += trust * residual * residual
-                for t in range(depth - 1, -1, -1):
-                    if zoomout:
-                        pull = weights[t, lane] * residual
-                        loss += trust * pull * residual
-                        slope += pull
-                        residual -= own[t] * other[b, t]
-                    grad[t] += trust * slope * other[b, t]
-
-        for t in range(depth):
-            partial[segment, t * LANES + lane] = grad[t]
+        own, grad = cuda.local.array(held, real), cuda.local.array(held, real)
+        others, level_weights = cuda.local.array((batch, held), real), cuda.local.array(held, real)
+        _read(left, row * width + first_lane, depth, lanes, own)
+        loss = total_weight = real(0)
         if zoomout:
-            loss = _total(loss) / real(2)
-        if lane == 0:
-            losses[segment] = loss
+            _read(weights, first_lane, depth, lanes, level_weights)
+            for lane in range(lanes):
+                total_weight += weights[width + first_lane + lane]
+        for k in range(held):
+            grad[k] = ZERO
+
+        for first in range(begin, end, batch * n_groups):
+            # Past the end, a group repeats the last entry with no weight: all must join each swap.
+            for b in range(batch):
+                col = cols[min(first + b * n_groups + group, end - 1)]
+                _read(right, col * width + first_lane, depth, lanes, others[b])
+            for b in range(batch):
+                entry, other = first + b * n_groups + group, others[b]
+                trust = ONE if entry < end else ZERO
+                entry = min(entry, end - 1)
+                if confident:
+                    trust *= confidence[entry]
+                running = weighted = real(0)
+                for k in range(held):
+                    running += own[k] * other[k]
+                    if zoomout:
+                        weighted += level_weights[k] * running
+                if zoomout:
+                    residual = _scan(running, thread, group_bits, False) - values[entry]
+                    slope = _scan(weighted + total_weight * residual, thread, group_bits, True)
+                    residual += running
+                    entry_loss = real(0)
+                    for k in range(held - 1, -1, -1):
+                        pull = level_weights[k] * residual
+                        entry_loss += pull * residual
+                        slope += pull
+                        residual -= own[k] * other[k]
+                        grad[k] += trust * slope * other[k]
+                    loss += trust * entry_loss
+                else:
+                    residual = total(running, 0, group_bits) - values[entry]
+                    slope = trust * (residual + residual)
+                    loss += slope * residual
+                    for k in range(held):
+                        grad[k] += slope * other[k]
+
+        for k in range(held):
+            grad[k] = total(grad[k], group_bits, WARP_BITS)
+        if group == 0:
+            for t in range(depth):
+                for lane in range(lanes):
+                    out[target * width + first_lane + t * WARP + lane] = grad[lane * depth + t]
+        # With zoomout each thread has its own levels' loss; without, a group's threads agree.
+        loss = total(loss, 0 if zoomout else group_bits, WARP_BITS)
+        if thread == 0:
+            losses[warp] = loss / real(2)
 
     return gradient
 
 
-@cuda.jit
-def sparse_product(bounds: Array, cols: Array, values: Array, dense: Array, partial: Array) -> None:
+def sparse_product(
+    size: Count,
+    segments: Offsets,
+    cols: Indices,
+    values: Reals,
+    dense: Reals,
+    width: Count,
+    out: Reals,
+) -> None:
     """Each segment's part of ``matrix @ dense``. cuSPARSE's own is not always repeatable."""
-    segment, lane = _warp_and_lane()
-    if segment >= len(bounds):
+    for i in items(size):
+        _, target, begin, end = _segment(segments, i // width)
+        column, own = i % width, ZERO
+        for entry in range(begin, end):
+            own += values[entry] * dense[cols[entry] * width + column]
+        out[target * width + column] = own
+
+
+def merge_segments(size: Count, rows: Indices, starts: Indices, width: Count, out: Reals) -> None:
+    """Add ``out[starts[k]:starts[k + 1]]``, in order, to ``out[rows[k]]``."""
+    for i in items(size):
+        k, column = i // width, i % width
+        own = ZERO
+        for part in range(starts[k], starts[k + 1]):
+            own += out[part * width + column]
+        out[rows[k] * width + column] += own
+
+
+def sampled_product(
+    count: Count, rows: Indices, cols: Indices, left: Reals, right: Reals, width: Count, out: Reals
+) -> None:
+    """``out[e] = left[rows[e]] @ right[cols[e]]``, with a warp for each entry."""
+    entry, thread = warp_and_thread()
+    if entry >= count:
         return
-    for column in range(lane, dense.shape[1], LANES):
-        total = values.dtype.type(0)
-        for entry in range(bounds[segment, 0], bounds[segment, 1]):
-            total += values[entry] * dense[cols[entry], column]
-        partial[segment, column] = total
-
-
-@cuda.jit
-def merge_segments(rows: Array, starts: Array, partial: Array) -> None:
-    """Add ``partial[starts[k]:starts[k + 1]]``, in order, to ``partial[rows[k]]``."""
-    k, lane = _warp_and_lane()
-    if k >= len(rows):
-        return
-    for column in range(lane, partial.shape[1], LANES):
-        total = partial[rows[k], column]
-        for segment in range(starts[k], starts[k + 1]):
-            total += partial[segment, column]
-        partial[rows[k], column] = total
-
-
-@cuda.jit
-def sampled_product(rows: Array, cols: Array, left: Array, right: Array, out: Array) -> None:
-    """out[e] = left[rows[e]] . right[cols[e]], with a warp for each entry."""
-    entry, lane = _warp_and_lane()
-    if entry >= len(out):
-        return
-    total = out.dtype.type(0)
-    for column in range(lane, left.shape[1], LANES):
-        total += left[rows[entry], column] * right[cols[entry], column]
-    total = _total(total)
-    if lane == 0:
-        out[entry] = total
+    own = ZERO
+    for column in range(thread, width, WARP):
+        own += left[rows[entry] * width + column] * right[cols[entry] * width + column]
+    own = total(own, 0, WARP_BITS)
+    if thread == 0:
+        out[entry] = own

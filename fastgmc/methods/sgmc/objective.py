@@ -15,8 +15,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from fastgmc.kernels.protocol import Array, Backend, PackedEntries, Scalar, SparseOperator
 from fastgmc.kernels.zoomout import Level, Zoomout
 from fastgmc.methods.sgmc.levels import weight_containing
@@ -133,12 +131,12 @@ class Objective:
         self.zoomout = None if len(levels) == 1 and weight == 1 else Zoomout(backend, levels)
         shape = len(sides[0].curvature), len(sides[1].curvature)
         self.form_estimate = _forming_estimate_is_cheaper(shape, (p, q), sides, train, self.zoomout)
-        self._mean_curvature = float(sides[0].curvature.mean() + sides[1].curvature.mean()) / 2
-        self._positions = backend.array(np.arange(max(p, q)))
         self._bases: dict[str, _Basis] = {}
         # The total weight of the levels that contain each row of C, and each column.
-        self._row_weights = backend.array(weight_containing(levels, axis=0))
-        self._col_weights = backend.array(weight_containing(levels, axis=1))
+        rows, cols = (backend.array(weight_containing(levels, axis)) for axis in (0, 1))
+        curvature = float(sides[0].curvature.mean() + sides[1].curvature.mean())
+        self._basis_weights = 2 * rows, 2 * cols
+        self._core_weights = curvature * rows**0.5, cols**0.5
 
     def __call__(self, point: Point) -> Evaluation:
         rows, core, cols = self._basis("P", point), point["C"], self._basis("Q", point)
@@ -162,12 +160,11 @@ class Objective:
         """A rough diagonal of the Hessian: for each variable, two vectors to multiply out."""
         rows, cols = self.sides
         a, b = (self.backend.column_squares(point[name]) for name in "PQ")
-        core = point["C"] ** 2
-        row_weights, col_weights = self._row_weights, self._col_weights
+        core = point["C"] * point["C"]
         return {
-            "P": (rows.curvature, 2 * row_weights * (core @ b)),
-            "C": (2 * self._mean_curvature * row_weights**0.5 * a, col_weights**0.5 * b),
-            "Q": (cols.curvature, 2 * col_weights * (a @ core)),
+            "P": (rows.curvature, self._basis_weights[0] * core.dot(b)),
+            "C": (self._core_weights[0] * a, self._core_weights[1] * b),
+            "Q": (cols.curvature, self._basis_weights[1] * a.dot(core)),
         }
 
     def _basis(self, name: str, point: Point) -> _Basis:
@@ -231,7 +228,7 @@ class Objective:
         if not (rho := basis.side.diagonalization):
             return 0.0
         off = basis.energy.copy()
-        off[self._diagonal(off)] = 0
+        _diagonal(off).fill(0)
         value = rho * self.backend.dot(off, off)
         gradient.add(f"{basis.name} energy", off, 4 * rho)
         return value
@@ -240,15 +237,15 @@ class Objective:
         if not (weight := basis.side.orthogonality):
             return 0.0
         excess = basis.gram.copy()
-        excess[self._diagonal(excess)] -= 1
+        _diagonal(excess)[...] -= 1
         value = weight * self.backend.dot(excess, excess)
         gradient.add(f"{basis.name} gram", excess, 4 * weight)
         return value
 
-    def _diagonal(self, square: Array) -> tuple[Array, Array]:
-        """The index of a square array's diagonal, on the backend's device."""
-        positions = self._positions[: len(square)]
-        return positions, positions
+
+def _diagonal(square: Array) -> Array:
+    """A writable view of the diagonal of a C-ordered array."""
+    return square.ravel()[:: len(square) + 1]
 
 
 def _forming_estimate_is_cheaper(

@@ -7,7 +7,7 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from fastgmc.core.entries import EntrySet, LocalEntries, Observations
+from fastgmc.core.entries import EntrySet, Observations
 from fastgmc.errors import OVERFLOW, DivergenceError, InputError
 from fastgmc.kernels.protocol import PackedEntries, SparseOperator
 from fastgmc.kernels.zoomout import Level
@@ -106,12 +106,10 @@ class Problem:
         """Options are no use if the whole problem cannot take them, so a sample asks for that."""
         data, backend = self.job.sample_of or self.data, self.job.backend
         (m, n), (p, q, _) = data.shape, levels[-1]
-        packed = q if len(levels) == 1 else p + q
-        numbers = LIVE_COPIES * (m * p + p * q + n * q) + 3 * (m + n) * packed
-        if isinstance(data, LocalEntries) and (self.job.sample_of or not self._packed):
-            numbers += (2 + data.has_weights + 4 * (packed > 128)) * len(data)
+        variables = LIVE_COPIES * (m * p + p * q + n * q) * backend.dtype.itemsize
+        is_packed = bool(self._packed) and not self.job.sample_of
         backend.require_memory(
-            numbers * backend.dtype.itemsize,
+            variables + backend.gradient_bytes(data, q if len(levels) == 1 else p + q, is_packed),
             f"SGMC at resolution {p:,} x {q:,} on {len(data):,} entries",
         )
 

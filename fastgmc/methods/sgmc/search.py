@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
-from fastgmc.errors import DivergenceError, TooLargeError
+from fastgmc.errors import DivergenceError
 from fastgmc.kernels.zoomout import Level
 from fastgmc.methods.climb import Choice, climb
 from fastgmc.methods.sgmc.descent import Score
@@ -137,8 +137,8 @@ class Search:
             options = replace(options, max_iter=min(TRIAL_STEPS, options.max_iter or 0))
         try:
             run = self.problem.run(options)
-        except (DivergenceError, TooLargeError) as error:  # other candidates may do
-            self.failure = error
+        except (DivergenceError, MemoryError) as error:  # other candidates may do
+            self.failure = error.with_traceback(None)  # whose frames hold the run's arrays
             return False
         data = self.problem.data
         width = max(options.resolution)

@@ -23,21 +23,22 @@ class StepRule(Protocol):
 
 def first_step(objective: Objective, start: Evaluation) -> float:
     """A step that should lower the objective by a few percent, within the trust region."""
-    squared_norm = _dot(objective, start.gradient, start.gradient)
+    squared_norm, size = _dots(objective, (start.gradient,) * 2, (start.point,) * 2)
     if not squared_norm:
         return 1.0
-    step = min(0.02 * start.value / squared_norm, _trusted_step(objective, start, squared_norm))
+    step = min(0.02 * start.value / squared_norm, _trusted_step(size, squared_norm))
     return step or 1.0
 
 
-def _trusted_step(objective: Objective, current: Evaluation, squared_norm: float) -> float:
-    """The longest step that `TRUST` allows along a direction of this squared norm."""
-    size = _dot(objective, current.point, current.point)
+def _trusted_step(size: float, squared_norm: float) -> float:
+    """The longest step that `TRUST` allows, given the squared norms of point and direction."""
     return TRUST * sqrt(size / squared_norm) if squared_norm else inf
 
 
-def _dot(objective: Objective, x: Point, y: Point) -> float:
-    return float(sum(objective.backend.dot(x[name], y[name]) for name in x))
+def _dots(objective: Objective, *pairs: tuple[Point, Point]) -> list[float]:
+    """Each pair's inner product. A device need only be waited for once."""
+    parts = iter(objective.backend.dots([(x[name], y[name]) for x, y in pairs for name in x]))
+    return [sum(next(parts) for _ in x) for x, _ in pairs]
 
 
 def _combine(objective: Objective, a: float, x: Point, b: float, y: Point) -> Point:
@@ -103,7 +104,7 @@ class Accelerated:
             for name, (rows, cols) in objective.stiffness(current.point).items()
         }
         direction = self._damped(current.gradient)
-        trusted = _trusted_step(objective, current, _dot(objective, direction, direction))
+        trusted = _trusted_step(*_dots(objective, (current.point,) * 2, (direction,) * 2))
         if trusted < self.step:
             self.step, self.calm_steps = trusted, self.calm_steps // 2
         self.momentum = self.calm_steps / (self.calm_steps + self.FRICTION)
@@ -135,8 +136,9 @@ class Accelerated:
 
     def _curvature(self, change: Point) -> float:
         """An estimate weighted towards the stiffest direction that the last step excited."""
-        objective, move = self.objective, self.velocity
+        move, damped = self.velocity, self.gradient_change
+        pairs = (change, change), (move, move), (change, move), (change, damped)
+        change_squared, move_squared, along, damped_squared = _dots(self.objective, *pairs)
         # On a saddle the change can be perpendicular to the move, which says nothing of stability.
-        least = 0.2 * sqrt(_dot(objective, change, change) * _dot(objective, move, move))
-        along = max(abs(_dot(objective, change, move)), least)
-        return _dot(objective, change, self.gradient_change) / along if along else 0.0
+        along = max(abs(along), 0.2 * sqrt(change_squared * move_squared))
+        return damped_squared / along if along else 0.0
