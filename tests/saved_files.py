@@ -79,6 +79,7 @@ def fits():
         yield f"{name}_labelled_folded", labelled.fold_in(entries, edges), True
 
     short = Bayes(rank=2, n_samples=20)
+    yield "binary", complete(np.where(np.isnan(stars), np.nan, stars > 3), method=short), False
     rows, cols = np.nonzero(~np.isnan(stars))
     long = pl.Series("user", list(users[rows])), pl.Series("film", 10 * cols), stars[rows, cols]
     yield "polars", complete(long, method=short), True

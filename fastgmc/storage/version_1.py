@@ -66,7 +66,8 @@ def upgraded(document: Document) -> Document:
         "columns": None,
         "units": None,
         "values": {
-            "kind": "real" if levels is None else "binary" if len(levels) == 2 else "ordinal",
+            # Not "binary", whose intervals reach to the two values, as version 1's did not.
+            "kind": "real" if levels is None else "ordinal",
             "range": np.array(inputs["value_range"], float),
             "levels": levels,
             "missing": None if markers is None else np.array(markers, float),

@@ -151,6 +151,7 @@ def gradient_kernel(real: Any, depth: int, zoomout: bool, confident: bool) -> Ke
         if thread == 0:
             losses[warp] = loss / real(2)
 
+    gradient.__qualname__ = f"gradient_{depth}_{zoomout}_{confident}"  # for `target.loaded`
     return gradient
 
 

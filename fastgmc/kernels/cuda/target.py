@@ -7,6 +7,7 @@ compiles it, and CuPy launches it: on CuPy's current stream, and far sooner than
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from types import FunctionType
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -101,7 +102,10 @@ def signature(kernel: Kernel, real: np.dtype) -> tuple[Any, ...]:
 @cache
 def loaded(cupy: Any, kernel: Kernel, real: np.dtype, device: int) -> Callable[..., None]:
     """The kernel on the current `device`, as a function of (grid, block, arguments)."""
-    dispatcher = cuda.jit(kernel)
+    # Numba files its cache by name. Two processes can mix up the variants that share one.
+    variant = FunctionType(kernel.__code__, kernel.__globals__, closure=kernel.__closure__)
+    variant.__qualname__ = f"{kernel.__qualname__}_{real.name}"
+    dispatcher = cuda.jit(variant)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher.enable_caching()
     compiled = dispatcher.compile(signature(kernel, real))
