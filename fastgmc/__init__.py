@@ -19,6 +19,7 @@ from fastgmc.methods.bayes.options import Bayes
 from fastgmc.methods.copula.options import Copula
 from fastgmc.methods.gmc.options import GMC
 from fastgmc.methods.gp.options import GP
+from fastgmc.methods.series.options import TimeSeries
 from fastgmc.methods.sgmc.options import SGMC
 from fastgmc.monitor import Record
 from fastgmc.serving.summary import Summary
@@ -39,6 +40,7 @@ __all__ = [
     "InputWarning",
     "Record",
     "Summary",
+    "TimeSeries",
     "TooLargeError",
     "complete",
     "datasets",

@@ -69,7 +69,19 @@ class LabelledGraph:
         return f"<LabelledGraph of {len(self.nodes):,} nodes and {self.adjacency.nnz // 2:,} edges>"
 
 
-class NumberedGraph(sparse.csr_array):
+class CyclicGraph(sparse.csr_array):
+    """A path with the `periods` of its cycles, in the usual step, whose weight is 1."""
+
+    periods: tuple[float, ...] | None = None
+
+
+def named_periods(graph: Any) -> tuple[float, ...] | None:
+    """Those that any accepted graph was built with. None if they are to be found."""
+    adjacency = graph.adjacency if isinstance(graph, LabelledGraph) else graph
+    return adjacency.periods if isinstance(adjacency, CyclicGraph) else None
+
+
+class NumberedGraph(CyclicGraph):
     """A sparse array whose node i is the row labelled i in a frame with a default index.
 
     SciPy keeps the class through copies and arithmetic, which leave the nodes where they are.

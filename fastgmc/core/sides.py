@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from fastgmc.core.clock import Clock
 from fastgmc.core.features import FeatureSchema, NodeFeatures
 from fastgmc.core.graphs import weighted_sum, with_unit_mean_degree
 from fastgmc.core.similarities import strongest_edges_of
@@ -49,6 +50,8 @@ class SideInformation:
     schema : FeatureSchema or None
     has_similarity : bool
         Whether a similarity matrix among the sources has clearly told of the entries.
+    clock : Clock or None
+        If one of the graphs is a single path.
     """
 
     size: int
@@ -57,6 +60,7 @@ class SideInformation:
     features: NodeFeatures | None = None
     schema: FeatureSchema | None = None
     has_similarity: bool = False
+    clock: Clock | None = None
 
     @classmethod
     def of(
@@ -97,7 +101,8 @@ class SideInformation:
         graph = None if self.graph is None else self.graph[kept][:, kept]
         sources = tuple(graph if x is self.graph else x[kept][:, kept] for x in self.sources)
         features = self.features and self.features.taking(kept)
-        return replace(self, size=int(kept.sum()), graph=graph, sources=sources, features=features)
+        part = replace(self, size=int(kept.sum()), graph=graph, sources=sources, features=features)
+        return replace(part, clock=self.clock and self.clock.taking(kept))
 
     def bare(self, size: int) -> "SideInformation":
         """Of this size, with only the way to read new nodes' features."""

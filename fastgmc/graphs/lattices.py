@@ -1,5 +1,6 @@
 """Graphs of regular shapes: chains and grids."""
 
+from datetime import timedelta
 from functools import reduce
 from math import prod
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgmc.core.graphs import CyclicGraph
 from fastgmc.core.labels import Labels, RowNumbers
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import is_sequence, library_of, real_array, whole_number
+from fastgmc.inputs.checks import is_sequence, library_of, positive, real_array, whole_number
 from fastgmc.inputs.frames import has_default_index, index_labels
 from fastgmc.inputs.labels import distinct_labels, is_index
 from fastgmc.inputs.nodes import with_labels
@@ -19,7 +21,7 @@ HEAVIEST = 100.0  # the weight between stamps that coincide, or nearly do
 BYTES_PER_EDGE = 100  # with the copies that the Kronecker sums make
 
 
-def path(steps: Any) -> Any:
+def path(steps: Any, periods: Any = None) -> Any:
     """A chain, such as time.
 
     Parameters
@@ -28,6 +30,10 @@ def path(steps: Any) -> Any:
         The number of evenly spaced nodes, or each node's time, in any order. Consecutive
         times are linked with the weight ``median spacing / their spacing``, at most 100.
         Smoothing on that graph interpolates linearly in time.
+    periods : number, duration or list of them, optional
+        The lengths of the series' cycles, which are otherwise found from the data. Numbers are in
+        the units of `steps` or, for time stamps, count the median spacing. Durations are
+        timedeltas or, with pandas, text such as "24h". ``()`` says that there are no cycles.
 
     Returns
     -------
@@ -42,7 +48,7 @@ def path(steps: Any) -> Any:
     array([1.  , 1.  , 0.25])
     """
     if isinstance(steps, str) or not hasattr(steps, "__len__") or getattr(steps, "ndim", 1) == 0:
-        return grid(whole_number(steps, "steps", low=1))
+        return _with_periods(grid(whole_number(steps, "steps", low=1)), periods, 1.0)
     times = _read_times(steps)
     order = np.argsort(times, kind="stable")
     gaps = np.diff(times[order]).astype(float)
@@ -50,7 +56,11 @@ def path(steps: Any) -> Any:
     weights = usual / np.maximum(gaps, usual / HEAVIEST)
     onward = sparse.csr_array((weights, (order[:-1], order[1:])), (len(times), len(times)))
     nodes = _path_nodes(steps, are_distinct=bool(gaps.all()), are_dates=times.dtype.kind == "M")
-    return with_labels((onward + onward.T).tocsr(), nodes)
+    step, is_duration = usual, times.dtype.kind in "mM"
+    if is_duration and periods is not None:
+        step = usual * _nanoseconds(np.ones(1, np.diff(times).dtype)[0])
+    adjacency = _with_periods((onward + onward.T).tocsr(), periods, step, is_duration)
+    return with_labels(adjacency, nodes)
 
 
 def grid(*shape: Any) -> sparse.csr_array:
@@ -78,6 +88,40 @@ def grid(*shape: Any) -> sparse.csr_array:
     # kronsum's first factor varies fastest, as an array's last axis does.
     onward = sparse.csr_array(reduce(sparse.kronsum, map(_onward_links, reversed(sizes))))
     return (onward + onward.T).tocsr()
+
+
+def _with_periods(
+    adjacency: sparse.csr_array, periods: Any, step: float, is_duration: bool = False
+) -> sparse.csr_array:
+    """`step` is the median spacing: in nanoseconds if it `is_duration`."""
+    if periods is None:
+        return adjacency
+    lengths = []
+    for period in periods if is_sequence(periods) else [periods]:
+        if not isinstance(period, str | timedelta | np.timedelta64):
+            lengths.append(positive(period, "Each of periods") / (1 if is_duration else step))
+        elif is_duration:
+            lengths.append(_nanoseconds(period) / step)
+        else:
+            raise InputError(f"The period {period!r} is a duration, but steps has no time stamps.")
+        if not lengths[-1] >= 2:
+            raise InputError(f"The period {period!r} is shorter than two of the usual steps.")
+    graph = CyclicGraph(adjacency)
+    graph.periods = tuple(sorted(set(lengths)))
+    return graph
+
+
+def _nanoseconds(duration: Any) -> float:
+    try:
+        if isinstance(duration, str):
+            import pandas
+
+            duration = pandas.Timedelta(duration)
+        return float(np.timedelta64(duration) / np.timedelta64(1, "ns"))
+    except (ImportError, TypeError, ValueError) as error:
+        raise InputError(
+            f"periods must have fixed lengths, such as '24h' or '7D': {error}"
+        ) from None
 
 
 def _onward_links(size: int) -> sparse.sparray:

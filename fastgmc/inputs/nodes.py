@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastgmc.core.graphs import LabelledGraph, NumberedGraph
+from fastgmc.core.graphs import LabelledGraph, NumberedGraph, named_periods
 from fastgmc.core.labels import Labels, RowNumbers
 from fastgmc.errors import InputError
 from fastgmc.inputs.adjacency import read_graph
@@ -23,7 +23,7 @@ def with_labels(
         return adjacency
     if isinstance(nodes, RowNumbers):
         numbered = NumberedGraph(adjacency)
-        numbered.aliases = nodes.aliases
+        numbered.aliases, numbered.periods = nodes.aliases, named_periods(adjacency)
         return numbered
     return LabelledGraph(adjacency, nodes)
 

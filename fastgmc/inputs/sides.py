@@ -1,16 +1,17 @@
 """Bring a side's graphs and features into the order of the matrix's rows, or of its columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastgmc.core.graphs import renumbered
+from fastgmc.core.graphs import named_periods, renumbered
 from fastgmc.core.labels import Labels
 from fastgmc.core.sides import SideInformation
 from fastgmc.errors import InputError
 from fastgmc.inputs.adjacency import GRAPH_NAMES, each_graph
+from fastgmc.inputs.clock import read_clock
 from fastgmc.inputs.features import (
     FEATURE_NAMES,
     FeatureTable,
@@ -41,6 +42,7 @@ class SideReader:
     axis: int
     labels: Labels | None
     graphs: list[sparse.csr_array | None] = field(default_factory=list)
+    periods: list[tuple[float, ...] | None] = field(default_factory=list)
     table: FeatureTable | None = None
     parts: list[_Part] = field(default_factory=list)
 
@@ -56,6 +58,7 @@ class SideReader:
                 adjacency, nodes = read_nodes(graph, name, refuse_distances=True)
                 reader._add(name, adjacency.shape[0], nodes, long)
             reader.graphs.append(adjacency)
+            reader.periods.append(named_periods(graph))
         if features is not None:
             reader.table = read_features(features, FEATURE_NAMES[axis], labels)
             reader._add(FEATURE_NAMES[axis], len(reader.table), reader.table.nodes, long)
@@ -102,12 +105,12 @@ class SideReader:
             sparse.csr_array((size, size)) if graph is None else _placed(graph, next(places), size)
             for graph in self.graphs
         )
-        if self.table is None:
-            return SideInformation.of(size, graphs)
-        schema = learn_schema(self.table)
-        return SideInformation.of(
-            size, graphs, encoded(self.table, schema, next(places), size), schema
-        )
+        side = SideInformation.of(size, graphs)
+        if self.table is not None:
+            schema = learn_schema(self.table)
+            features = encoded(self.table, schema, next(places), size)
+            side = replace(side, features=features, schema=schema)
+        return replace(side, clock=read_clock(side, self.labels, self.periods))
 
     def _add(self, name: str, size: int, nodes: Labels | None, long: bool) -> None:
         if nodes is None and long and self.labels is not None:

@@ -9,11 +9,19 @@ from fastgmc.methods.gmc.solver import GmcSolver
 from fastgmc.methods.gp.solver import GpSolver
 from fastgmc.methods.job import Job
 from fastgmc.methods.options import Options
+from fastgmc.methods.series.solver import SeriesSolver
 from fastgmc.methods.sgmc.solver import SgmcSolver
 from fastgmc.methods.solver import Solver
 
 # Under "auto", the first that offers to lead does so.
-SOLVERS: list[type[Solver[Any]]] = [CopulaSolver, BayesSolver, SgmcSolver, GpSolver, GmcSolver]
+SOLVERS: list[type[Solver[Any]]] = [
+    CopulaSolver,
+    SeriesSolver,
+    BayesSolver,
+    SgmcSolver,
+    GpSolver,
+    GmcSolver,
+]
 
 
 def read_method(method: Any) -> Options | None:

@@ -16,6 +16,7 @@ from fastgmc.methods.job import Job
 from fastgmc.methods.options import Options
 from fastgmc.methods.split import Split
 from fastgmc.model.factors import Model
+from fastgmc.model.gaps import Gap
 from fastgmc.monitor import Record
 
 OwnOptions = TypeVar("OwnOptions", bound=Options)
@@ -93,6 +94,13 @@ class Solver(ABC, Generic[OwnOptions]):
     @abstractmethod
     def finish(self, trial: Fit | None, split: Split | None) -> Fit:
         """Fit all the job's entries, with the first trial's options or else with its own."""
+
+    def modelled_gaps(self) -> set[Gap]:
+        """Kinds of which all the entries tell it more than a few held-out cases could.
+
+        While it leads, other methods get a share of those only as far as they are clearly better.
+        """
+        return set()
 
     def relative_cost(self, trial: Fit) -> float:
         """The time of one more trial with these options, as a share of that of `finish`."""

@@ -39,7 +39,7 @@ class Split:
 
     def losses_of(self, model: Model) -> np.ndarray:
         """Summed within each unit, so that they are independent."""
-        return self._losses(self.estimates(model))
+        return self.losses_at(self.estimates(model))
 
     def rmse_of(self, model: Model) -> float:
         """With each error scaled by the root of its entry's weight."""
@@ -55,12 +55,13 @@ class Split:
         ):
             return True
         own = self.losses_of(model)
-        plain = self._losses(np.full(len(self.held), self.train.mean))
+        plain = self.losses_at(np.full(len(self.held), self.train.mean))
         marginal = own.mean() > 0.98 * plain.mean()
         return bool(marginal) and not clearly_better(own, plain)
 
-    def _losses(self, estimates: np.ndarray) -> np.ndarray:
-        return np.bincount(self.units, self.score(self.held, estimates))
+    def losses_at(self, estimates: np.ndarray) -> np.ndarray:
+        """As `losses_of`, given an estimate of each held-out entry."""
+        return np.bincount(self.units, self.score(self.held, estimates.clip(*self.value_range)))
 
 
 def clearly_better(

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastgmc.core.entries import EntrySet
+from fastgmc.core.sides import Sides
 from fastgmc.model.factors import Model
 from fastgmc.model.gaps import Gap
+from fastgmc.model.remoteness import variances_of_empty
 
 MAX_SCORES = 5000  # enough for the quantiles of a 99.9% interval
 MIN_FOR_QUANTILES = 40  # with fewer errors, a normal distribution of their size is a better guide
@@ -124,13 +126,13 @@ def _nearest_kind(kind: Gap, measured: set[Gap]) -> Gap:
     return max(easier, default=min(measured))
 
 
-def with_deviations(model: Model, data: EntrySet, error: float) -> Model:
+def with_deviations(model: Model, data: EntrySet, sides: Sides, error: float) -> Model:
     """Give a model with no posterior one error everywhere, but more in empty rows and columns."""
     if model.scale is not None:
         return model
-    scale, sides = max(error, 1e-300), []
-    for axis, side in enumerate(model.sides):
-        empty = data.counts(axis) == 0
-        variety = model.variety(axis, scale) if empty.any() else 0.0
-        sides.append(replace(side, variance=variety * empty))
-    return replace(model, rows=sides[0], cols=sides[1], scale=scale)
+    model = replace(model, scale=max(error, 1e-300))
+    rows, cols = (
+        replace(side, variance=variances_of_empty(model, axis, data.counts(axis) == 0, sides))
+        for axis, side in enumerate(model.sides)
+    )
+    return replace(model, rows=rows, cols=cols)

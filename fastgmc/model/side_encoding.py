@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from fastgmc.core.entries import EntrySet
+from fastgmc.core.clock import Clock
+from fastgmc.core.entries import EntrySet, LocalEntries
 from fastgmc.core.features import NodeFeatures
 from fastgmc.core.graphs import weighted_sum
 from fastgmc.core.sides import SideInformation
 from fastgmc.core.similarities import is_similarity, strongest_edges_of
 from fastgmc.kernels.cpu.backend import CpuBackend
 from fastgmc.linalg.components import principal_axes
+from fastgmc.model.cycles import Rhythm, find_rhythm
 from fastgmc.model.relevance import Signatures
 
 # Methods get as many features as keep them within these cells, and within these bounds.
@@ -100,15 +102,25 @@ class SideEncoding:
         Whether each was a similarity matrix.
     features : FeatureMap or None
         None if there are none that tell anything.
+    rhythm : Rhythm
     """
 
     graph_weights: np.ndarray = field(default_factory=lambda: np.empty(0))
     graph_units: np.ndarray = field(default_factory=lambda: np.empty(0))
     are_whole: tuple[bool, ...] = ()
     features: FeatureMap | None = None
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
     @classmethod
     def learn(
+        cls, host: CpuBackend, data: EntrySet, axis: int, side: SideInformation
+    ) -> "SideEncoding":
+        is_searched = isinstance(data, LocalEntries)
+        rhythm = find_rhythm(data, axis, side.clock) if side.clock and is_searched else Rhythm()
+        return replace(cls._of_graphs_and_features(host, data, axis, side), rhythm=rhythm)
+
+    @classmethod
+    def _of_graphs_and_features(
         cls, host: CpuBackend, data: EntrySet, axis: int, side: SideInformation
     ) -> "SideEncoding":
         has_choice = len(side.sources) > 1 or any(map(is_similarity, side.sources))
@@ -150,6 +162,9 @@ class SideEncoding:
 
     def standard(self, side: SideInformation) -> SideInformation:
         """As methods get it. Where some graphs are clearly of use, the others are dropped."""
+        if side.clock:
+            cycles, is_local = self.rhythm
+            side = replace(side, clock=Clock(side.clock.read(is_local), None, cycles))
         features = self.features(side.features) if self.features and side.features else None
         if not (len(self.graph_weights) and side.sources):
             return side if side.features is None else replace(side, features=features)

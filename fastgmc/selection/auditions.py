@@ -15,7 +15,7 @@ from fastgmc.model.factors import Model
 from fastgmc.selection.holdout import HeldOut
 from fastgmc.selection.remedies import Remedy
 from fastgmc.selection.trials import Trials
-from fastgmc.selection.weights import Ledger, best_weights
+from fastgmc.selection.weights import PROOF, Ledger, as_proven, best_weights
 
 # On the benchmark ratings, a second method gained nothing where the lead's noise was more.
 MOST_NOISE = 0.65  # of the lead's squared error, for other methods to be worth their time
@@ -62,7 +62,8 @@ def with_rival(
     losses, leads = split.losses_of(quick.model), split.losses_of(lead.model)
     leads *= 1 - lead.roughness
     is_ahead = rival.is_trusted and losses.sum() < leads.sum()
-    if not (is_ahead or clearly_better(losses, leads, DECISIVE_GAIN)):
+    needed = PROOF if trials.modelled & set(trials.main_shares) else 1
+    if not (is_ahead or clearly_better(losses, leads, DECISIVE_GAIN, needed)):
         return [*entrants, Entrant(solver, quick)]
     if rival.full != rival.quick and not job.monitor.stopped:
         thorough = solver_for(job, rival.full)
@@ -99,7 +100,9 @@ def _helps(trials: Trials, so_far: Ledger, estimates: np.ndarray, is_plain: bool
         before, alone = pair.weights * metric(pair.truth, both)
         if kind not in trials.main_shares and not (is_plain and clearly_better(alone, before)):
             continue
-        after = pair.weights * metric(pair.truth, best_weights(pair, metric, rng) @ both)
+        shares = best_weights(pair, metric, rng)
+        shares = as_proven(pair, metric, shares) if kind in trials.modelled else shares
+        after = pair.weights * metric(pair.truth, shares @ both)
         if clearly_better(after, before, AUDITION_GAIN, standard_errors=2):
             return True
     return False

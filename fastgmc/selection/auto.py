@@ -90,7 +90,8 @@ def judge(lead: Solver[Any], survey: Survey, rivals: list[Candidate], is_blend: 
     weights = BlendWeights.lead_alone(len(ledger.estimates))
     if is_blend:
         means = [len(fits) + remedies.index(remedy) for remedy in MEANS]
-        weights = blend_weights(ledger, trials.score.metric, means, job.rng(Stream.BLEND))
+        modelled, rng = entrants[0].solver.modelled_gaps(), job.rng(Stream.BLEND)
+        weights = blend_weights(ledger, trials.score.metric, means, modelled, rng)
     members: list[str | Options] = [fit.method for fit in fits] + [x.name for x in remedies]
     used = [k for k in range(len(members)) if k == 0 or weights.table[:, :, k].any()]
     evidence = Evidence(

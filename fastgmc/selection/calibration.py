@@ -35,7 +35,7 @@ def with_full_evidence(job: Job, solution: Solution) -> Solution:
             scorecards={**evidence.scorecards, **known.scorecards},
             is_complete=True,
         )
-    model = with_deviations(solution.predictor.model, job.data, evidence.error)
+    model = with_deviations(solution.predictor.model, job.data, job.sides, evidence.error)
     predictor = replace(solution.predictor, model=model)
     return replace(solution, predictor=predictor, method=with_evidence(options, evidence, fitted))
 

@@ -134,7 +134,8 @@ def _finish(job: Job, survey: Survey, verdict: Verdict) -> Solution:
     lead, evidence = fits[0], verdict.evidence
     model, method, blend = lead.model, lead.method, None
     if evidence:
-        model, remedies = with_deviations(model, job.data, evidence.error), evidence.remedies
+        model = with_deviations(model, job.data, job.sides, evidence.error)
+        remedies = evidence.remedies
         if verdict.ledger and evidence.members:
             evidence = rescaled(evidence, verdict.ledger, model, survey.gaps, job)
         others: list[Member] = [fit.model for fit in fits[1:]]

@@ -29,7 +29,7 @@ class Trials:
         if not lead.trials_start_warm:
             job = replace(job, warm=None)
         self.job, self.score = job, Score.for_values(job.values)
-        self.hold_outs = HoldOuts(job, survey)
+        self.hold_outs, self.modelled = HoldOuts(job, survey), lead.modelled_gaps()
         demand = survey.demand
         if isinstance(job.validation, np.ndarray):  # the caller's mask stands for every kind
             demand = {Gap.SCATTERED: 1.0}
@@ -78,7 +78,8 @@ class Trials:
         host, entries, score = self.job.host, held.entries, self.score
         cells, lead = (entries.rows, entries.cols), fits[0]
         others = chain((fit.model for fit in fits[1:]), remedies)
-        mean, deviations = with_deviations(lead.model, held.train, error).moments(host, *cells)
+        model = with_deviations(lead.model, held.train, self.job.sides, error)
+        mean, deviations = model.moments(host, *cells)
         estimates = np.array([mean, *(member.at(host, *cells) for member in others)])
         scores = (
             lead.model.scores(host, *cells, entries.values) if lead.model.cells else np.empty(0)

@@ -15,6 +15,7 @@ MAX_ENTRIES = 10_000  # more would not change the weights
 FEW_UNITS, N_RESAMPLES = 200, 10  # with so few units or rare values, weights are resampled
 FEWEST_IN_LINE, LEAST_GAIN_IN_LINE = 4, 0.15  # entries, and share of its loss, for own weights
 FLUKE = 0.3  # of a usual line's loss: on a discrete scale, a few entries may be met exactly
+PROOF = 1.7  # standard errors, for a gain over a lead that models the kind of gap
 FEWEST_OF_KIND = 12  # in a line, for that kind to have weights apart from the line's others
 
 
@@ -68,11 +69,16 @@ class Ledger:
 
 
 def blend_weights(
-    ledger: Ledger, metric: Metric, means: Sequence[int], rng: np.random.Generator
+    ledger: Ledger,
+    metric: Metric,
+    means: Sequence[int],
+    modelled: set[Gap],
+    rng: np.random.Generator,
 ) -> BlendWeights:
     """For each kind of gap, and apart for each row, or each column, that needs it.
 
-    `means` says which members are the row means and the column means.
+    `means` says which members are the row means and the column means. `modelled` is the
+    lead's `Solver.modelled_gaps`.
     """
 
     def ill_served(usual: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
@@ -83,18 +89,18 @@ def blend_weights(
         """An empty line says nothing of what suits it."""
         return np.isin(ledger.cells[axis], lines) & (ledger.kinds != Gap.of_empty(axis))
 
-    usual = _usual_weights(ledger, metric, rng)
+    usual = _usual_weights(ledger, metric, modelled, rng)
     found = [ill_served(usual, axis) for axis in (0, 1)]
     axis = int(found[1][1] >= found[0][1])
     lines = found[axis][0]
     if len(lines) and not (is_own := in_lines(axis, lines)).all():
         # They may have swayed the weights of the others, which must then be checked again.
-        usual = _usual_weights(ledger[~is_own], metric, rng)
+        usual = _usual_weights(ledger[~is_own], metric, modelled, rng)
         lines = np.union1d(lines, ill_served(usual, axis)[0])
     apart = ledger[in_lines(axis, lines)]
     order = np.argsort(apart.cells[axis], kind="stable")
     spans = apart.cells[axis, order].searchsorted([lines, lines + 1])
-    own = [_own_weights(apart[order[a:b]], metric, rng) for a, b in spans.T]
+    own = [_own_weights(apart[order[a:b]], metric, modelled, rng) for a, b in spans.T]
     return BlendWeights(np.array([usual, *own]), axis, lines)
 
 
@@ -145,21 +151,40 @@ def _expected_losses(
     return losses - np.einsum("rbm,rm->rb", blends**2, removable)
 
 
-def _usual_weights(ledger: Ledger, metric: Metric, rng: np.random.Generator) -> np.ndarray:
+def _usual_weights(
+    ledger: Ledger, metric: Metric, modelled: set[Gap], rng: np.random.Generator
+) -> np.ndarray:
     """Shape (len(Gap), n_members). A kind that was not held out follows an easier one that was."""
     table, parts = BlendWeights.lead_alone(len(ledger.estimates)).table[0], ledger.by_kind()
     for kind, part in parts.items():
-        table[kind : Gap.NEW] = best_weights(part, metric, rng)
+        weights = best_weights(part, metric, rng)
+        table[kind : Gap.NEW] = as_proven(part, metric, weights) if kind in modelled else weights
     return table
 
 
-def _own_weights(ledger: Ledger, metric: Metric, rng: np.random.Generator) -> np.ndarray:
+def as_proven(ledger: Ledger, metric: Metric, weights: np.ndarray) -> np.ndarray:
+    """Moved back towards the lead alone, as far as their gain over it may be a few cases' luck."""
+    alone, blended = metric(
+        ledger.truth, np.array([ledger.estimates[0], weights @ ledger.estimates])
+    )
+    units = np.unique(ledger.units, return_inverse=True)[1]
+    gains = np.bincount(units, ledger.weights * (alone - blended))
+    proven = 1 - PROOF**2 * (gains @ gains) / max(gains.sum() ** 2, 1e-300)
+    lead = np.eye(len(weights))[0]
+    return lead + proven * (weights - lead) if proven > 1 / STEPS and gains.sum() > 0 else lead
+
+
+def _own_weights(
+    ledger: Ledger, metric: Metric, modelled: set[Gap], rng: np.random.Generator
+) -> np.ndarray:
     """The same for one line. A kind of which it has too few entries follows all of them."""
     table, parts = BlendWeights.lead_alone(len(ledger.estimates)).table[0], ledger.by_kind()
     table[: Gap.NEW] = best_weights(ledger, metric, rng)
     for kind, part in parts.items():
         if FEWEST_OF_KIND <= len(part) < len(ledger):
             table[kind] = best_weights(part, metric, rng)
+    for kind in modelled:
+        table[kind] = as_proven(parts.get(kind, ledger[:0]), metric, table[kind])
     return table
 
 

@@ -114,7 +114,7 @@ class State:
         if self.model.scale is None:
             # Errors on training entries are too small for intervals, but will do for fold-in.
             error = training_error(job, self.solution)
-            state = state.with_model(with_deviations(self.model, job.data, error))
+            state = state.with_model(with_deviations(self.model, job.data, job.sides, error))
         inputs = replace(self.inputs, data=Observations.empty(data.shape), validation="auto")
         return replace(state.with_priors(), inputs=inputs)
 

@@ -41,6 +41,9 @@ class Summary:
     shares : dict
         How much of the differences between rows, and between columns, each of their graphs, their
         features and their pattern of entries explains.
+    cycles : dict
+        For each cycle along a path graph, its period in the median spacing of the steps, and the
+        share of the series' variance that repeats with it and with no shorter one.
     scales : "shared", "columns" or "rows"
         Which have units of their own. Errors are then in their standard deviations.
     kinds : dict
@@ -54,6 +57,7 @@ class Summary:
     weights: dict[str, dict[str, float]]
     n_own_weights: int
     shares: dict[str, float]
+    cycles: dict[float, float]
     scales: str
     kinds: dict[Any, str]
 
@@ -86,6 +90,9 @@ class Summary:
             lines.append(f"Rows or columns with weights of their own: {self.n_own_weights:,}")
         if self.shares:
             lines.append(f"Explained by: {_percentages(self.shares)}")
+        if self.cycles:
+            named = {f"{period:.5g} steps": share for period, share in self.cycles.items()}
+            lines.append(f"Cycles: {_percentages(named)}")
         return "\n".join(lines)
 
 
@@ -113,8 +120,9 @@ def summarise(state: State) -> Summary:
     inputs, n = state.inputs, state.entries.shape[1]
     labels = inputs.axes.values(1, np.arange(n)).tolist()
     kinds = {label: state.answers.column(k).kind for k, label in enumerate(labels)}
+    cycles = dict(cycle for own in state.encoding.sides for cycle in own.rhythm.cycles)
     return Summary(
-        method, likelihood, converged, gaps, weights, n_own, shares, inputs.scales, kinds
+        method, likelihood, converged, gaps, weights, n_own, shares, cycles, inputs.scales, kinds
     )
 
 

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastgmc.core.clock import Cycle
 from fastgmc.core.features import FeatureSchema
 from fastgmc.model.attributes import Attributes
+from fastgmc.model.cycles import Rhythm
 from fastgmc.model.prior import AttributePrior
 from fastgmc.model.side_encoding import FeatureMap, SideEncoding
 from fastgmc.storage.archive import Document
@@ -21,6 +23,11 @@ def write_side(schema: FeatureSchema | None, encoding: SideEncoding) -> Document
             "weights": encoding.graph_weights,
             "units": encoding.graph_units,
             "whole": encoding.are_whole,
+        },
+        "cycles": {
+            "periods": np.array([cycle.period for cycle in encoding.rhythm.cycles], float),
+            "shares": np.array([cycle.share for cycle in encoding.rhythm.cycles], float),
+            "local": encoding.rhythm.is_local,
         },
         "schema": schema
         and {
@@ -47,6 +54,10 @@ def read_side(document: Document) -> tuple[FeatureSchema | None, SideEncoding]:
     if graphs := document.get("graphs"):
         weights, units = (checked(graphs[x], (len(graphs["whole"]),)) for x in ("weights", "units"))
         encoding = SideEncoding(weights, units, tuple(map(bool, graphs["whole"])))
+    if own := document.get("cycles"):
+        periods, shares = (checked(own[x], (len(own["periods"]),)) for x in ("periods", "shares"))
+        cycles = tuple(map(Cycle, periods.tolist(), shares.tolist()))
+        encoding = replace(encoding, rhythm=Rhythm(cycles, bool(own["local"])))
     schema = _read_schema(document["schema"]) if document.get("schema") else None
     if not (schema and (own := document["reduction"])):
         return schema, encoding

@@ -63,7 +63,8 @@ class BayesSolver(Solver[Bayes]):
     def candidate(cls, job: Job) -> Candidate | None:
         """It is trusted with features, of which a copula that leads knows nothing."""
         (m, n), is_trusted = job.data.shape, any(side.features for side in job.sides)
-        quick = Bayes() if m < LONG_TABLE * n or is_trusted else None
+        has_graph = any(side.n_edges for side in job.sides)
+        quick = Bayes() if m < LONG_TABLE * n or is_trusted or has_graph else None
         return Candidate(Bayes(), quick, is_trusted=is_trusted) if job.is_local else None
 
     def trial(self, split: Split, options: Bayes) -> Fit:

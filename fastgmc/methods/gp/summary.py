@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
 
 from fastgmc.core.values import Values
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.methods.factorised import factorised
 from fastgmc.methods.gp.tile import Posterior
-from fastgmc.model.factors import Embedding, Model
+from fastgmc.model.factors import Model
 from fastgmc.model.likelihoods import Ordinal
 from fastgmc.model.likelihoods.base import normal_quantile
 
-DROPPED = 0.04  # of the error: the size of what the factors leave out, which adds under 0.1% to it
 PRIOR_ENTRIES = 8  # of the usual size, that a node's noise is averaged with
 # For two values: the chance of the rarer one where the estimate is just 0, over its share.
 SOFTNESS = 1 / 6
@@ -44,7 +43,8 @@ class Summary:
         if values.are_binary and values.levels is not None:
             return self._of_two_values(values.levels)
         variance, sides = float(self.estimates.var()), []
-        for axis, side in enumerate(self._factorised(self.mean, self.spread, DROPPED * error)):
+        factors = factorised(self.backend, self.estimates, self.mean, self.spread, error)
+        for axis, side in enumerate(factors):
             counts = self.counts[axis]
             noise = (self.squares[axis] + PRIOR_ENTRIES) / (counts + PRIOR_ENTRIES)
             unknown = self.novelties[axis] * variance / error**2 / (1 + counts)
@@ -61,21 +61,5 @@ class Summary:
         chances = (1 + np.hypot(chances, width) - np.hypot(chances - 1, width)) / 2
         self.estimates[:] = normal_quantile(chances.clip(1e-9, 1 - 1e-9))
         cut = levels[:1] + span / 2
-        rows, cols = self._factorised(cut.item(), span, DROPPED / 4)
+        rows, cols = factorised(self.backend, self.estimates, cut.item(), span, 1 / 4)
         return Model(rows, cols, Ordinal(levels, cut), span)
-
-    def _factorised(self, level: float, unit: float, dropped: float) -> list[Embedding]:
-        """Of ``level + unit * estimates``, less a part of root mean square `dropped` units."""
-        estimates, is_wide = self.estimates, self.estimates.shape[0] < self.estimates.shape[1]
-        estimates -= (col_offsets := estimates.mean(axis=0, dtype=float))
-        estimates -= (row_offsets := estimates.mean(axis=1, dtype=float))[:, None]
-        tall = estimates.T if is_wide else estimates
-        squares, axes = linalg.eigh(self.backend.exact_gram(tall), driver="evd")
-        kept = np.flatnonzero(squares.cumsum() > dropped**2 * tall.size)[::-1]
-        balance = (squares[kept] * tall.shape[1] / tall.shape[0]) ** 0.25
-        factors = [tall @ self.backend.adopt(axes[:, kept] / balance), axes[:, kept] * balance]
-        left, right = factors[::-1] if is_wide else factors
-        return [
-            Embedding.of(0, level + unit * row_offsets, left, np.sqrt(unit)),
-            Embedding.of(1, unit * col_offsets, right, np.sqrt(unit)),
-        ]

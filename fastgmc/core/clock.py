@@ -1,0 +1,49 @@
+"""The times of the nodes along a path, and the cycles that run on them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+FINEST = 3  # cells of the grid in a usual step, where the stamps are irregular
+
+
+class Cycle(NamedTuple):
+    """A `period` in usual steps, and the `share` of the series' variance that repeats with it."""
+
+    period: float
+    share: float = np.nan
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Times are counted in usual steps: the median spacing is 1.
+
+    Attributes
+    ----------
+    times : ndarray of shape (n,)
+    shifts : ndarray of shape (n,), or None
+        What daylight saving time adds to them, if it changes.
+    cycles : tuple of Cycle, or None
+        None if they are yet to be found.
+    """
+
+    times: np.ndarray
+    shifts: np.ndarray | None = None
+    cycles: tuple[Cycle, ...] | None = None
+
+    def taking(self, nodes: np.ndarray) -> "Clock":
+        shifts = None if self.shifts is None else self.shifts[nodes]
+        return replace(self, times=self.times[nodes], shifts=shifts)
+
+    def read(self, is_local: bool) -> np.ndarray:
+        """The times, by the clock on the wall if `is_local`."""
+        return self.times + self.shifts if is_local and self.shifts is not None else self.times
+
+
+def grid_of(times: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each time's cell on an even grid that starts at 0, and the cells in a usual step."""
+    spacings = np.diff(np.sort(times))
+    short = np.quantile(spacings, 0.25) if len(spacings) else 1.0
+    fineness = round(1 / np.clip(short, 1 / FINEST, 1))
+    return np.rint((times - times.min()) * fineness).astype(np.int64), fineness

@@ -1,0 +1,22 @@
+"""Gappy series on an even grid of time."""
+
+import numpy as np
+
+
+def on_grid(
+    cells: np.ndarray, lines: np.ndarray, values: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
+    """Float32 of shape (n_cells, n_lines): the mean of the values in each place, or NaN."""
+    places, size = cells * shape[1] + lines, shape[0] * shape[1]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(places, values, size) / np.bincount(places, minlength=size)
+    return means.astype(np.float32).reshape(shape)
+
+
+def bridged(table: np.ndarray) -> np.ndarray:
+    """With each column's gaps on straight lines, level beyond its ends, and 0 if it is empty."""
+    filled, steps = np.zeros(table.shape[::-1], table.dtype), np.arange(len(table))
+    for out, column in zip(filled, table.T, strict=True):
+        if len(known := np.flatnonzero(~np.isnan(column))):
+            out[:] = np.interp(steps, known, column[known])
+    return filled.T

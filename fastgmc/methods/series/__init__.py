@@ -1,0 +1,1 @@
+"""Series in time: a Gaussian process whose spectrum is learned from the gappy data."""

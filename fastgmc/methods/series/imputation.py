@@ -1,0 +1,100 @@
+"""Fill the gaps of a table under a `Spectrum`, and learn the spectrum while doing so.
+
+Learning is stochastic expectation and maximisation: draw the gaps, then learn from the full table.
+Drawing, unlike taking means, leaves the gaps as rough as the rest.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgmc.methods.series.spectra import Spectrum
+
+# Of conjugate gradients. A draw starts from the last one, so what few steps leave is still a draw.
+DRAW_STEPS, MEAN_STEPS, REDUCTION = 12, 120, 1e-5
+SPIKE = 8.0  # times its step's usual surprise, from which a value is noise and is left out
+PRIOR_VALUES = 3  # of the usual surprise, that those of one step are averaged with
+
+
+class Filled(NamedTuple):
+    """Tables of one shape.
+
+    Attributes
+    ----------
+    means : ndarray
+        In the gaps, and for each known value as the rest predict it.
+    departures : ndarray
+        Of one draw from those means: in a known cell, of its own value.
+    """
+
+    means: np.ndarray
+    departures: np.ndarray
+
+
+def fill(
+    spectrum: Spectrum,
+    table: np.ndarray,
+    guess: np.ndarray,
+    n_lessons: int,
+    rng: np.random.Generator,
+    go_on: Callable[[float], bool],
+) -> Filled:
+    """`table` has NaN for gaps, and `guess` is a rough fill of it.
+
+    `go_on` gets the mean squared surprise after each lesson, and may end them early.
+    """
+    gaps = np.isnan(table)
+    drawn = guess = np.where(gaps, guess, table)
+    for lesson in range(n_lessons):
+        spectrum.learn(drawn)
+        surprises = spectrum.precision(drawn) * spectrum.local_variances * ~gaps
+        if lesson % 2:
+            gaps = gaps | _spikes(surprises / np.sqrt(spectrum.local_variances), gaps)
+        prior = spectrum.draw(rng.standard_normal(table.shape, np.float32))
+        drawn = prior + _conditional_means(spectrum, drawn - prior, gaps, DRAW_STEPS)
+        if not go_on(float(np.vdot(surprises, surprises) / max(np.count_nonzero(~gaps), 1))):
+            break
+    is_spike = gaps & ~np.isnan(table)
+    means = _conditional_means(spectrum, np.where(is_spike, drawn, guess), gaps, MEAN_STEPS)
+    means -= spectrum.precision(means) * spectrum.local_variances * ~gaps
+    return Filled(means, np.where(is_spike, table, drawn) - means)
+
+
+def _conditional_means(
+    spectrum: Spectrum, start: np.ndarray, gaps: np.ndarray, max_steps: int
+) -> np.ndarray:
+    """`start`, with the values in the gaps that make the whole table likeliest."""
+    table, mask = start.copy(), gaps.astype(np.float32)
+    scaling, residual = mask * spectrum.local_variances, -spectrum.precision(start)
+    direction = scaled = scaling * residual
+    size = first_size = float(np.vdot(residual, scaled))
+    for _ in range(max_steps):
+        if size <= REDUCTION * first_size:
+            break
+        image = spectrum.precision(direction)
+        if not (curvature := float(np.vdot(direction, image))) > 0:
+            break
+        table += size / curvature * direction
+        residual -= size / curvature * image
+        scaled = scaling * residual
+        size, earlier = float(np.vdot(residual, scaled)), size
+        direction = scaled + size / earlier * direction
+    return table
+
+
+def _spikes(surprises: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """A spike makes its neighbours surprising too, so only the worst of them counts.
+
+    Where a whole step is surprising, something has really happened.
+    """
+    sizes, counts = np.abs(surprises), (~gaps).sum(axis=1, keepdims=True)
+    squares = np.minimum(sizes, SPIKE / 2) ** 2
+    usual = (squares.sum(axis=1, keepdims=True) + PRIOR_VALUES) / (counts + PRIOR_VALUES)
+    beside = np.maximum(np.roll(sizes, 1, axis=0), np.roll(sizes, -1, axis=0))
+    # A change of level surprises the values on both sides of it alike.
+    return (
+        (sizes > SPIKE * np.sqrt(np.maximum(usual, 1)))
+        & (sizes > 1.2 * beside)
+        & (sizes == sizes.max(axis=1, keepdims=True))
+    )

@@ -1,0 +1,199 @@
+"""Two Gaussian models of a table of steps by series, each diagonal in some basis.
+
+The coefficients in that basis are independent, so the precision matrix is a transform, a division
+by their variances, and the transform back. Bases and variances are learned from a complete table.
+"""
+
+from typing import Protocol
+
+import numpy as np
+from scipy import fft, linalg
+
+# In steps, or for a cycle in repeats: how long its shape lasts. Mixtures cover what lies between.
+DRIFTS, SMOOTH_DRIFTS, LIFETIMES = (1, 4, 16, 64, 256, 2000), (1.5, 6, 24), (1.5, 10, 200, 5000)
+N_BANDS = 10  # broad bumps, for oscillations that keep no phase
+STRONG = 0.8  # the quantile of power from which a coefficient counts as signal
+# In samples for each dimension: the pull of a covariance towards its diagonal. Noise is more
+# nearly independent than signal is.
+SIGNAL_SHRINKAGE, NOISE_SHRINKAGE = 1, 3
+FIRST_UPDATES, UPDATES = 50, 12  # multiplicative ones of the variances
+FLOOR = 1e-7  # of a variance, over the largest: what float32 can tell from 0
+RANK = 2  # of the folded variances: one term for signal, and one for noise
+
+
+class Spectrum(Protocol):
+    """Tables are float32, of shape (n_steps, n_series)."""
+
+    local_variances: np.ndarray
+    """Of each cell, given all the others. It broadcasts to a table."""
+
+    def learn(self, table: np.ndarray) -> None:
+        """Move towards the model under which this table is likeliest."""
+
+    def precision(self, table: np.ndarray) -> np.ndarray:
+        """The inverse covariance times the table."""
+
+    def draw(self, noise: np.ndarray) -> np.ndarray:
+        """A table from the model, given one of standard normal numbers."""
+
+
+class Stationary:
+    """Mixtures of the series are independent, each with a power spectrum of its own.
+
+    Time is a ring of `length` steps. A spectrum is a non-negative mixture of fixed shapes.
+    """
+
+    variances: np.ndarray
+    mixing: np.ndarray
+
+    def __init__(self, length: int, periods: list[float]) -> None:
+        self.length, self.shapes = length, _shapes(length, periods)
+        self.weights: np.ndarray | None = None
+
+    def learn(self, table: np.ndarray) -> None:
+        waves = fft.rfft(table, axis=0, norm="ortho")
+        if self.weights is None:
+            levels = np.convolve((np.abs(waves) ** 2).mean(axis=1), np.ones(5), "same")
+        else:
+            levels = self.variances @ (self.mixing**2).sum(axis=1)
+        parts = np.vstack([waves.real, waves.imag])
+        self.unmixing, self.mixing = _independent_axes(parts, np.tile(levels, 2))
+        power = ((parts @ self.unmixing) ** 2).reshape(2, len(waves), -1).sum(axis=0)
+        shapes, weights, count = self.shapes, self.weights, UPDATES
+        if weights is None:
+            weights = np.tile(power.mean(axis=0) / shapes.shape[1], (shapes.shape[1], 1))
+            count = FIRST_UPDATES
+        for _ in range(count):
+            weights = _likelier(weights.T, shapes, power.T).T
+        self.weights, self.variances = weights, _floored(shapes @ weights)
+        self.inverses = 1 / self.variances
+        self.local_variances = 1 / (self.unmixing**2 @ self.inverses.mean(axis=0))
+
+    def precision(self, table: np.ndarray) -> np.ndarray:
+        return self._filtered(table @ self.unmixing, self.inverses) @ self.unmixing.T
+
+    def draw(self, noise: np.ndarray) -> np.ndarray:
+        return self._filtered(noise, np.sqrt(self.variances)) @ self.mixing
+
+    def _filtered(self, table: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        waves = fft.rfft(table, axis=0)
+        waves *= gains
+        return fft.irfft(waves, self.length, axis=0, overwrite_x=True)
+
+
+class Folded:
+    """The table as a block of (cycle, phase, series), with a learned basis along each axis.
+
+    It finds which cycles are alike, however far apart. The variances are a block of low rank.
+    """
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        self.shape, self.n_lessons = shape, 0
+        self.unmixings = self.mixings = [np.eye(size, dtype=np.float32) for size in shape]
+
+    def learn(self, table: np.ndarray) -> None:
+        self.unmixings, self.mixings = list(self.unmixings), list(self.mixings)
+        for axis, size in enumerate(self.shape):
+            others = [None if k == axis else x for k, x in enumerate(self.unmixings)]
+            samples = self._along(axis, self._transformed(table, others)).T
+            if self.n_lessons:
+                sizes = (self.mixings[axis] ** 2).sum(axis=1)
+                axes = _independent_axes(samples, sizes @ self._along(axis, self.variances))
+            else:
+                vectors = linalg.eigh(samples.T @ samples + np.eye(size, dtype=np.float32))[1]
+                axes = vectors, vectors.T
+            self.unmixings[axis], self.mixings[axis] = axes
+        self._learn_variances(self._transformed(table, self.unmixings) ** 2)
+        self.inverses, self.n_lessons = 1 / self.variances, self.n_lessons + 1
+        self.local_variances = 1 / self._transformed(
+            self.inverses, [x.T**2 for x in self.unmixings]
+        )
+
+    def precision(self, table: np.ndarray) -> np.ndarray:
+        scaled = self._transformed(table, self.unmixings) * self.inverses
+        return self._transformed(scaled, [x.T for x in self.unmixings])
+
+    def draw(self, noise: np.ndarray) -> np.ndarray:
+        return self._transformed(noise * np.sqrt(self.variances), self.mixings)
+
+    def _learn_variances(self, power: np.ndarray) -> None:
+        powers, count = [self._along(axis, power) for axis in range(3)], UPDATES // 2
+        if self.n_lessons < 2:  # the second bases are the first of their kind
+            level = power.mean() + np.float32(1e-10)
+            exponents, count = np.linspace(0, 1.5, RANK, dtype=np.float32), FIRST_UPDATES // 2
+            self.factors = [_floored(x.mean(axis=1) / level)[:, None] ** exponents for x in powers]
+            self.factors[0] *= level / RANK
+        for _ in range(count):
+            for axis in range(3):
+                others = linalg.khatri_rao(*(x for k, x in enumerate(self.factors) if k != axis))
+                self.factors[axis] = _likelier(self.factors[axis], others, powers[axis])
+        self.variances = _floored(linalg.khatri_rao(*self.factors[:2]) @ self.factors[2].T)
+
+    def _along(self, axis: int, table: np.ndarray) -> np.ndarray:
+        """The block, as a matrix with a row for each place on this axis."""
+        return np.moveaxis(table.reshape(self.shape), axis, 0).reshape(self.shape[axis], -1)
+
+    def _transformed(self, table: np.ndarray, bases: list) -> np.ndarray:
+        """Times a matrix along each axis, or None."""
+        cycles, phases, series = bases
+        block = (table if series is None else table @ series).reshape(self.shape)
+        block = (block if phases is None else phases.T @ block).reshape(len(block), -1)
+        return (block if cycles is None else cycles.T @ block).reshape(table.shape)
+
+
+def _shapes(length: int, periods: list[float]) -> np.ndarray:
+    """Power spectra with a mean of 1, as the columns of a (1 + length // 2, k) array."""
+    angles = 2 * np.pi * np.arange(1 + length // 2) / length
+
+    def drift(lag: float, angles: np.ndarray = angles) -> np.ndarray:
+        """Of the correlation exp(-steps / lag)."""
+        return 1 / (np.cosh(1 / lag) - np.cos(angles))
+
+    flat, places = np.ones(len(angles)), np.log1p(np.arange(len(angles)))
+    shapes = [flat, *map(drift, DRIFTS), *(drift(lag) ** 2 for lag in SMOOTH_DRIFTS)]
+    places *= N_BANDS / places[-1]
+    shapes += [np.exp(-2 * (places - band) ** 2) for band in range(2, N_BANDS + 1)]
+    for period in periods:
+        repeats = max(1, round(length / period))  # it must close the ring
+        turns, harmonics = angles * length / repeats, np.arange(len(angles)) / repeats
+        outlines = (
+            flat,
+            drift(1.5),
+            drift(4) ** 2,
+            drift(16) ** 2,
+            np.exp(-4 * (harmonics - 1) ** 2),
+        )
+        shapes += [drift(life, turns) * outline for life in LIFETIMES for outline in outlines]
+    table = np.transpose(shapes)
+    return (table / table.mean(axis=0)).clip(1e-12).astype(np.float32)
+
+
+def _independent_axes(samples: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mixtures that are uncorrelated both in the strong samples and in the weak.
+
+    `samples` is (k, n), and `levels` (k,) are their expected powers. The results are (n, n): the
+    mixtures as columns, and the inverse of that.
+    """
+    levels = _floored(levels)
+    samples, order = samples / np.sqrt(levels / levels.mean())[:, None], np.argsort(levels)
+    weak, strong = np.split(order, [int(STRONG * len(order))])
+    covariances = []
+    for part, shrinkage in ((samples[strong], SIGNAL_SHRINKAGE), (samples[weak], NOISE_SHRINKAGE)):
+        covariance = (part.T @ part).astype(float) / max(len(part), 1)
+        diagonal = covariance.diagonal() + 1e-5 * covariance.diagonal().mean() + 1e-12
+        covariance *= 1 - np.clip(shrinkage * len(covariance) / max(len(part), 1), 1e-4, 1)
+        np.fill_diagonal(covariance, diagonal)
+        covariances.append(covariance)
+    unmixing = linalg.eigh(*covariances)[1]
+    return unmixing.astype(np.float32), (unmixing.T @ covariances[1]).astype(np.float32)
+
+
+def _likelier(weights: np.ndarray, shapes: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """One step towards the variances ``weights @ shapes.T`` that best explain these squares."""
+    inverses = 1 / _floored(weights @ shapes.T)
+    weights = weights * ((power * inverses * inverses) @ shapes) / (inverses @ shapes)
+    return weights + FLOOR * weights.max(axis=1, keepdims=True) + np.float32(1e-12)
+
+
+def _floored(variances: np.ndarray) -> np.ndarray:
+    return variances + np.float32(1e-4 * FLOOR * variances.max() + 1e-12)

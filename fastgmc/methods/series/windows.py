@@ -1,0 +1,75 @@
+"""Lay a long series out in windows, each on a ring, so that time and memory stay linear."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from fastgmc.core.clock import Clock, Cycle, grid_of
+
+WINDOW_CELLS, SHORTEST, LONGEST = 2**20, 2**12, 2**15  # the last two in steps
+OVERLAP = 1 / 16  # of a window, at each end
+MAX_SPAN = 4  # in times of the steps; beyond it, the longest breaks between stamps are shortened
+LEAST_PADDING, PADDING_FOR_FORECAST = 0.08, 25  # of the ring; and for each step that is forecast
+SLIP_COST = 200  # of a cycle that misses its phase by a whole turn, against a ring twice as long
+
+
+class Window(NamedTuple):
+    """Cells of the grid: those that are `seen`, and within them those that it answers for."""
+
+    seen: slice
+    own: slice
+
+
+class Grid(NamedTuple):
+    """Each step's cell, shape (n_steps,), and the cycles with their periods in cells."""
+
+    cells: np.ndarray
+    cycles: list[Cycle]
+
+    @classmethod
+    def of(cls, clock: Clock) -> "Grid":
+        cells, fineness = grid_of(clock.times)
+        cycles = [Cycle(fineness * period, share) for period, share in clock.cycles or ()]
+        cycles.sort(key=lambda cycle: -cycle.share)
+        distinct, place = np.unique(cells, return_inverse=True)
+        breaks, room = np.diff(distinct), MAX_SPAN * fineness * len(distinct)
+        longest = breaks.max(initial=1)
+        while np.minimum(breaks, longest).sum() > room:
+            longest //= 2
+        # What is cut is whole repeats of the strongest cycle, if that is not itself too long.
+        unit = cycles[0].period if cycles and cycles[0].period <= longest else 1
+        breaks -= np.rint(np.maximum(breaks - longest, 0) // unit * unit).astype(int)
+        return cls(np.append(0, breaks.cumsum())[place], cycles)
+
+    @property
+    def length(self) -> int:
+        return int(self.cells.max()) + 1
+
+    def windows(self, n_series: int) -> list[Window]:
+        """All see equally many cells."""
+        length, size = self.length, int(np.clip(WINDOW_CELLS // n_series, SHORTEST, LONGEST))
+        if length <= size:
+            return [Window(slice(0, length), slice(0, length))]
+        margin = int(OVERLAP * size)
+        count = -(-length // (size - 2 * margin))
+        size, cuts = (
+            2 * margin + -(-length // count),
+            [length * k // count for k in range(count + 1)],
+        )
+        starts = np.clip(np.array(cuts[:-1]) - margin, 0, length - size).tolist()
+        return [
+            Window(slice(start, start + size), slice(first, last))
+            for start, first, last in zip(starts, cuts, cuts[1:], strict=False)
+        ]
+
+
+def ring_length(size: int, horizon: int, cycles: list[Cycle]) -> int:
+    """Long enough that the start does not pull on a forecast, and closing each cycle in phase."""
+    least = size + 8 + int(max(LEAST_PADDING * size, min(size, PADDING_FOR_FORECAST * horizon)))
+    lengths = np.arange(least, 2 * least)
+    costs = lengths / least
+    for period, share in cycles:
+        costs += SLIP_COST * share * ((lengths / period + 0.5) % 1 - 0.5) ** 2
+    best = lengths[np.argsort(costs, kind="stable")[:200]].tolist()
+    return min(best, key=lambda x: costs[x - least] + 0.5 * (fft.next_fast_len(x) != x))
