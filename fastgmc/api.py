@@ -175,9 +175,9 @@ def _check_runs_on_cluster(options: Options | None, backend: str) -> None:
 
 
 def _resumed(earlier: Options, job: Job) -> Options | None:
-    """An earlier fit's choices, or None if its methods cannot all run where this job does."""
+    """An earlier fit's choices, or None if its methods cannot all take this job."""
     methods = [earlier, *(earlier.evidence.methods if earlier.evidence else ())]
-    can_run = job.is_local or all(solver_type(x).runs_on_cluster for x in methods)
+    can_run = all(solver_type(x).can_run(job) for x in methods)
     return earlier.resumed(job).carrying(earlier.evidence) if can_run else None
 
 

@@ -58,6 +58,44 @@ def before_and_after(fit: Completion, axes: Any = None) -> Any:
     return axes
 
 
+def series(
+    fit: Completion, label: Any = None, level: float = 0.9, steps: Any = None, ax: Any = None
+) -> Any:
+    """One series: its values, and in its gaps the estimates with their band.
+
+    Parameters
+    ----------
+    fit : Completion
+    label : label or position, optional
+        Of the series, on the shorter side. By default, the one with most gaps.
+    level : float, default 0.9
+    steps : slice, optional
+        The positions to show, with the steps in the order of their labels.
+    """
+    axis = int(instance_of(fit, "fit", Completion).shape[1] > fit.shape[0])
+    labels, observed = (fit.row_labels, fit.col_labels), fit.observed
+    names, times = labels[1 - axis].tolist(), labels[axis]
+    if label is None:
+        label = names[np.bincount(observed.coords[1 - axis], minlength=len(names)).argmin()]
+    cells: tuple[Any, Any] = (times, [label]) if axis == 0 else ([label], times)
+    estimates, (low, high) = fit.predict(*cells), fit.predict_interval(*cells, level=level)
+    own, values = observed.coords[1 - axis] == names.index(label), np.full(len(times), np.nan)
+    values[observed.coords[axis][own]] = observed.data[own]
+
+    shown = np.argsort(times, kind="stable")[steps or slice(None)]
+    times, values = times[shown], values[shown]
+    gaps = np.isnan(values)
+    filled, low, high = (np.where(gaps, x[shown], values) for x in (estimates, low, high))
+    near_gap = np.convolve(gaps, np.ones(3))[1:-1] > 0  # so that fills join up with the values
+    ax = ax or _new_axes()
+    ax.fill_between(times, low, high, near_gap, alpha=0.3, lw=0, label=f"{level:.0%} interval")
+    ax.plot(times, np.where(near_gap, filled, np.nan), label="filled")
+    ax.plot(times, values, "k", lw=1, label="measured")
+    ax.set_title(str(label))
+    ax.legend()
+    return ax
+
+
 def functional_map(fit: Completion, size: int = 30, ax: Any = None) -> Any:
     """The size of each entry of ``C = Phi^T X Psi``, the centred estimate in the eigenbases.
 

@@ -71,8 +71,8 @@ def ledger_of(errors, columns=0, kinds=Gap.SCATTERED, roughness=0.0):
     ones, numbers = np.ones(size), np.arange(size)
     cells = np.array([numbers, columns + 0 * numbers])
     kinds = (kinds + 0 * numbers).astype(np.uint8)
-    given = np.array(errors), 0 * ones, ones, ones, roughness * ones, kinds, numbers, cells
-    return Ledger(*given, cells[:0])
+    given = np.array(errors), 0 * ones, ones, ones, roughness * ones, kinds, numbers, ones
+    return Ledger(*given, cells, cells[:0])
 
 
 def test_independent_errors_are_weighted_by_their_precision(rng):
@@ -95,7 +95,7 @@ def test_a_kind_or_a_column_gets_the_member_that_suits_it(rng):
     sizes = np.where(kinds == Gap.ROW, [[9], [1]], [[1], [9]]).astype(float)
     sizes[:, columns == 5] = [[1e-3], [1e-5]]
     ledger = ledger_of(sizes * rng.normal(size=sizes.shape), columns, kinds)
-    weights = blend_weights(ledger, squared_error, (1, 1), rng)
+    weights = blend_weights(ledger, squared_error, (1, 1), set(), rng)
     assert weights.lines.tolist() == [5]
     expected = [[0, 0, 1, 1, 1, 0], [1, 1, 1, 1, 1, 0]]
     np.testing.assert_allclose(weights.table[:, :, 1], expected, atol=0.06)
@@ -105,4 +105,4 @@ def test_a_member_that_is_often_exact_but_sometimes_far_off_wins_no_column(rng):
     """As interpolation is on a matrix of constant blocks."""
     columns, (lead, means, misses) = rng.integers(150, size=1200), rng.normal(size=(3, 1200))
     ledger = ledger_of([1e-3 * lead, means, misses * (rng.random(1200) < 0.05)], columns)
-    assert not len(blend_weights(ledger, squared_error, (1, 1), rng).lines)
+    assert not len(blend_weights(ledger, squared_error, (1, 1), set(), rng).lines)

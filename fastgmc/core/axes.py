@@ -8,6 +8,7 @@ import numpy as np
 from fastgmc.core.columns import EXACT_INTEGERS, ColumnType
 from fastgmc.core.frames import pandas_frame, pandas_index, polars_frame, polars_series
 from fastgmc.core.labels import Labels
+from fastgmc.core.wrappers import Wrapper
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Axes:
     """Where the labels came from: "pandas" or "polars"."""
     types: tuple[ColumnType, ...] = ()
     """Of a wide frame's columns. Those that came later have none."""
+    wrapper: Wrapper | None = None
 
     def type_of(self, column: int) -> ColumnType | None:
         return self.types[column] if column < len(self.types) else None
@@ -28,7 +30,8 @@ class Axes:
         if self.library is None:
             return dense
         build = pandas_frame if self.library == "pandas" else polars_frame
-        return build(dense, self.labels, self.types)
+        frame = build(dense, self.labels, self.types)
+        return self.wrapper.around(frame) if self.wrapper else frame
 
     def of_levels(self, column: int, levels: np.ndarray) -> "Axes":
         """For a matrix with the same rows, and a column for each level of this one."""

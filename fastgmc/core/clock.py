@@ -26,11 +26,17 @@ class Clock:
         What daylight saving time adds to them, if it changes.
     cycles : tuple of Cycle, or None
         None if they are yet to be found.
+    link : float
+        The weight of the graph's edge over a usual step.
+    tick : float
+        That step in the labels' units, or in seconds. NaN unless they go with the times.
     """
 
     times: np.ndarray
     shifts: np.ndarray | None = None
     cycles: tuple[Cycle, ...] | None = None
+    link: float = 1.0
+    tick: float = np.nan
 
     def taking(self, nodes: np.ndarray) -> "Clock":
         shifts = None if self.shifts is None else self.shifts[nodes]
@@ -47,3 +53,9 @@ def grid_of(times: np.ndarray) -> tuple[np.ndarray, int]:
     short = np.quantile(spacings, 0.25) if len(spacings) else 1.0
     fineness = round(1 / np.clip(short, 1 / FINEST, 1))
     return np.rint((times - times.min()) * fineness).astype(np.int64), fineness
+
+
+def lags_within(times: np.ndarray) -> tuple[list[int], list[float]]:
+    """Doubling numbers of steps, up to a quarter of these ascending times, and their spans."""
+    lags = [2**k for k in range(max(1, len(times).bit_length() - 2))]
+    return lags, [float(np.median(times[lag:] - times[:-lag])) for lag in lags]

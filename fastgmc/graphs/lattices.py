@@ -47,6 +47,8 @@ def path(steps: Any, periods: Any = None) -> Any:
     >>> path([0, 1, 2, 6]).diagonal(1)
     array([1.  , 1.  , 0.25])
     """
+    if library_of(steps) == "xarray" and getattr(steps, "ndim", 0) == 1:
+        steps = steps.to_index() if steps.name in steps.dims else steps.to_pandas()
     if isinstance(steps, str) or not hasattr(steps, "__len__") or getattr(steps, "ndim", 1) == 0:
         return _with_periods(grid(whole_number(steps, "steps", low=1)), periods, 1.0)
     times = _read_times(steps)

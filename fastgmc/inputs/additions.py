@@ -33,6 +33,7 @@ from fastgmc.inputs.labels import factorize
 from fastgmc.inputs.matrix import check_size, is_triplets, read_matrix
 from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
 from fastgmc.inputs.ordering import sort_and_merge
+from fastgmc.inputs.stations import for_each_variable
 from fastgmc.inputs.tables import without_markers
 
 Block = tuple[Any, np.ndarray, np.ndarray]
@@ -130,6 +131,7 @@ def _new_edges(
     known, graph = labels[axis], on_host(graph)
     if _is_whole_graph(graph, n_known):
         weights, nodes = read_nodes(graph, name, refuse_distances=True)
+        weights, nodes = for_each_variable(weights, nodes, known, name) or (weights, nodes)
         nodes = identify_nodes(nodes, known, name, part=True)
         if nodes is None:
             weights, sources, targets = _unlabelled_block(

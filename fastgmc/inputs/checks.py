@@ -107,7 +107,7 @@ def library_of(data: Any) -> str | None:
         return None
     for kind in type(data).__mro__:
         name = kind.__module__.partition(".")[0]
-        if name in ("pandas", "polars", "networkx", "cupy", "cupyx", "dask"):
+        if name in ("pandas", "polars", "networkx", "cupy", "cupyx", "dask", "xarray"):
             return name
     return None
 

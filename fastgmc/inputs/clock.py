@@ -1,15 +1,19 @@
 """The clock of a side whose graph is one line of nodes."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from fastgmc.core.clock import Clock, Cycle
 from fastgmc.core.labels import Labels
 from fastgmc.core.sides import SideInformation
 
 DAY, EPOCH = 86_400, datetime(1970, 1, 1, tzinfo=UTC)  # the former in seconds
+MOST_SLIP = 0.5  # in usual steps, by which labels may differ from the graph's times
 LONGEST_STEP = 1e9  # in usual ones; a longer one would leave the later times no digits
 
 
@@ -24,30 +28,72 @@ def read_clock(
         usual = np.median(path.links)
         times = np.empty(side.size)
         times[path.order] = np.append(0, np.cumsum(usual / path.links.clip(usual / LONGEST_STEP)))
-        stamps = labels.values if labels and labels.values.dtype.kind == "M" else None
-        first, last = path.order[[0, -1]]
+        stamps, (first, last) = _stamps(labels, np.arange(side.size)), path.order[[0, -1]]
         if (first > last) if stamps is None else (stamps[first] > stamps[last]):
             times = times[last] - times
         cycles = None if named is None else tuple(Cycle(float(usual * x)) for x in named)
-        return Clock(times, _shifts(labels, times) if labels and labels.zone else None, cycles)
+        clock = Clock(times, None, cycles, float(usual))
+        return clock if labels is None or stamps is None else _with_stamps(clock, labels, stamps)
     return None
 
 
-def _shifts(labels: Labels, times: np.ndarray) -> np.ndarray | None:
-    """The labels' offsets from UTC in usual steps, less the first's. None if they never change."""
-    try:
-        zone = ZoneInfo(str(labels.zone))
-    except (ValueError, ZoneInfoNotFoundError):  # a fixed offset
+def times_of_new(
+    clock: Clock, labels: Labels | None, is_local: bool, size: int, graphs: list[sparse.csr_array]
+) -> np.ndarray:
+    """Of the nodes that follow the clock's own, up to `size`. NaN where nothing tells.
+
+    Their labels tell, or else a chain of edges from the first or the last step.
+    """
+    ends = np.array([np.nanargmin(clock.times), np.nanargmax(clock.times)])
+    nodes = np.append(ends[1], np.arange(len(clock.times), size))
+    if labels and np.isfinite(clock.tick) and (stamps := _stamps(labels, nodes)) is not None:
+        stamps = stamps + _offsets(labels, stamps) * is_local
+        return clock.times[ends[1]] + (stamps[1:] - stamps[0]) / clock.tick
+    nodes = np.append(ends[0], nodes)
+    for graph in graphs:
+        spacings = graph[nodes][:, nodes]
+        if np.diff(graph.indptr)[nodes[2:]].max() <= 2 and spacings.nnz:
+            spacings.data = clock.link / spacings.data
+            before, after = dijkstra(spacings, indices=[0, 1])[:, 2:]
+            found = np.where(after <= before, after, -before)
+            found = found + clock.times[ends[(after <= before).astype(int)]]
+            return np.where(np.isfinite(found), found, np.nan)
+    return np.full(size - len(clock.times), np.nan)
+
+
+def _stamps(labels: Labels | None, nodes: np.ndarray) -> np.ndarray | None:
+    """These nodes' labels as floats, in seconds if they are times. None if they are neither."""
+    if labels is None or (kind := labels.values.dtype.kind) not in "iufmM":
         return None
+    values = labels.values[nodes]
+    if kind in "mM":
+        return values.astype(f"{kind}8[us]").view(np.int64) / 1e6
+    return values.astype(float)
 
-    def offsets(seconds: np.ndarray) -> np.ndarray:
-        local = (EPOCH + timedelta(seconds=second) for second in seconds.tolist())
-        return np.array([x.astimezone(zone).utcoffset() for x in local], "m8[s]").astype(float)
 
-    seconds = (labels.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+def _with_stamps(clock: Clock, labels: Labels, stamps: np.ndarray) -> Clock:
+    """Labels that run evenly with the times tell those of new steps, and of daylight saving."""
+    tick = np.ptp(stamps) / np.ptp(clock.times)
+    if not tick or np.abs((stamps - stamps.min()) / tick - clock.times).max() > MOST_SLIP:
+        return clock
+    offsets = _offsets(labels, stamps)
+    shifts = (offsets - offsets[stamps.argmin()]) / tick
+    return replace(clock, shifts=shifts if shifts.any() else None, tick=float(tick))
+
+
+def _offsets(labels: Labels, seconds: np.ndarray) -> np.ndarray:
+    """From UTC to the labels' zone, at these times. All 0 if that never changes."""
+    try:
+        zone = ZoneInfo(labels.zone or "")
+    except (OSError, ValueError, ZoneInfoNotFoundError):  # no zone, or a fixed offset
+        return np.zeros(len(seconds))
+
+    def at(seconds: np.ndarray) -> np.ndarray:
+        moments = (EPOCH + timedelta(seconds=second) for second in seconds.tolist())
+        return np.array([x.astimezone(zone).utcoffset() for x in moments], "m8[s]").astype(float)
+
     days, day_of = np.unique(seconds // DAY * DAY, return_inverse=True)
-    found, at_midnight = offsets(days)[day_of], offsets(days + DAY)[day_of]
-    changing = found != at_midnight
-    found[changing] = offsets(seconds[changing])
-    shifts = (found - found[times.argmin()]) * (np.ptp(times) / np.ptp(seconds))
-    return shifts if shifts.any() else None
+    offsets = at(days)[day_of]
+    is_changing = offsets != at(days + DAY)[day_of]
+    offsets[is_changing] = at(seconds[is_changing])
+    return offsets

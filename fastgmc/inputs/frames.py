@@ -12,6 +12,7 @@ from fastgmc.inputs.checks import library_of
 from fastgmc.inputs.labels import distinct_labels, factorize
 from fastgmc.inputs.matrix import INDEX_NAMES, is_triplets
 from fastgmc.inputs.tables import FEWEST_IDS, read_table
+from fastgmc.inputs.wrappers import as_frame
 
 
 def is_frame(data: Any) -> bool:
@@ -20,13 +21,14 @@ def is_frame(data: Any) -> bool:
 
 def strip_labels(observed: Any, known: Axes | None = None) -> tuple[Any, Axes]:
     """The same entries by position, and their labels. A frame's columns may be `known` ones."""
+    observed, wrapper = as_frame(observed, "observed")
     if is_frame(observed):
         types = _known_types(observed, known)
         may_have_labels = library_of(observed) == "polars" and types[:1] == [None]
         has_labels = may_have_labels and starts_with_labels(observed, "observed")
         frame, rows, cols = _split_labels(observed, "observed", has_labels)
         values, own = read_table(frame, "observed", types[len(types) - len(cols) :])
-        return values, Axes((rows, cols), library_of(observed), own)
+        return values, Axes((rows, cols), library_of(observed), own, wrapper)
     if not is_triplets(observed):
         return observed, Axes()
     parts, library = list(observed), None
@@ -42,6 +44,8 @@ def align_companion(companion: Any, observed: Any, axes: Axes, name: str) -> Any
     """Weights or marks that go with `observed`. A frame is put in the order of its labels."""
     if is_triplets(observed):
         check_same_order([*observed, companion])
+    else:
+        companion = as_frame(companion, name)[0]
     if not is_frame(companion):
         return companion
     values, *theirs = read_frame(companion, name)

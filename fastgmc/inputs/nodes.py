@@ -13,6 +13,7 @@ from fastgmc.inputs.checks import library_of, positions, real_array
 from fastgmc.inputs.frames import has_default_index, index_labels, is_frame, read_frame
 from fastgmc.inputs.labels import distinct_labels
 from fastgmc.inputs.ordering import last_of_each
+from fastgmc.inputs.wrappers import as_pandas
 
 
 def with_labels(
@@ -33,6 +34,7 @@ def split_nodes(data: Any, name: str, square: bool = False) -> tuple[Any, Labels
 
     With `square`, the columns are nodes too, and are put in the order of the rows.
     """
+    data = as_pandas(data, name)
     if isinstance(data, NumberedGraph):
         return sparse.csr_array(data), RowNumbers.of(data.shape[0], data.aliases)
     if not is_frame(data):

@@ -51,6 +51,8 @@ def read_inputs(
         )
     rows = SideReader.of(0, row_graph, row_features, axes.labels[0], long)
     cols = SideReader.of(1, col_graph, col_features, axes.labels[1], long)
+    if scales == "auto" and (rows.has_variables or cols.has_variables):
+        scales = "columns" if cols.has_variables else "rows"
 
     markers = read_markers(missing_values)
     data = reader.read(shape, markers, (rows.known_size(), cols.known_size()))

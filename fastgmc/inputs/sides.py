@@ -21,6 +21,7 @@ from fastgmc.inputs.features import (
 )
 from fastgmc.inputs.matrix import check_size
 from fastgmc.inputs.nodes import identify_nodes, node_positions, read_nodes
+from fastgmc.inputs.stations import for_each_variable
 
 SIDE_NAMES = ("rows", "columns")
 
@@ -43,6 +44,8 @@ class SideReader:
     labels: Labels | None
     graphs: list[sparse.csr_array | None] = field(default_factory=list)
     periods: list[tuple[float, ...] | None] = field(default_factory=list)
+    has_variables: bool = False
+    """Whether a graph of stations serves several variables."""
     table: FeatureTable | None = None
     parts: list[_Part] = field(default_factory=list)
 
@@ -56,6 +59,9 @@ class SideReader:
             adjacency = None
             if graph is not None:
                 adjacency, nodes = read_nodes(graph, name, refuse_distances=True)
+                if copies := for_each_variable(adjacency, nodes, labels, name):
+                    reader.has_variables |= len(copies[1]) > adjacency.shape[0]
+                    adjacency, nodes = copies
                 reader._add(name, adjacency.shape[0], nodes, long)
             reader.graphs.append(adjacency)
             reader.periods.append(named_periods(graph))

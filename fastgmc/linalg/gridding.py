@@ -13,10 +13,13 @@ def on_grid(
     return means.astype(np.float32).reshape(shape)
 
 
-def bridged(table: np.ndarray) -> np.ndarray:
-    """With each column's gaps on straight lines, level beyond its ends, and 0 if it is empty."""
+def bridged(table: np.ndarray, ring: int | None = None) -> np.ndarray:
+    """With each column's gaps on straight lines, and 0 if it is empty.
+
+    Beyond its ends a column stays level, unless they meet on a `ring` of so many steps.
+    """
     filled, steps = np.zeros(table.shape[::-1], table.dtype), np.arange(len(table))
     for out, column in zip(filled, table.T, strict=True):
         if len(known := np.flatnonzero(~np.isnan(column))):
-            out[:] = np.interp(steps, known, column[known])
+            out[:] = np.interp(steps, known, column[known], period=ring)
     return filled.T

@@ -1,5 +1,6 @@
 """The part of some gappy signals that repeats with a period: a Fourier series for each."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,3 +45,17 @@ def _waves(times: np.ndarray, period: float, n_harmonics: int) -> tuple[np.ndarr
     angles = np.outer(np.flatnonzero(occurs), np.arange(1, 1 + n_harmonics)) * (2 * np.pi / PHASES)
     waves = np.column_stack([np.ones(len(angles)), np.cos(angles), np.sin(angles)])
     return waves, (occurs.cumsum() - 1)[rounded]
+
+
+def fit_profiles(
+    times: np.ndarray, signals: np.ndarray, periods: Iterable[float]
+) -> Iterator[tuple[Profile, np.ndarray]]:
+    """Each profile of `signals`, which have NaN for gaps, with what it and the earlier ones leave.
+
+    Shorter ones go first, so that a week gets only what the days do not explain.
+    """
+    known = ~np.isnan(signals)
+    for period in sorted(periods):
+        profile = Profile.fit(times, signals, known, period)
+        signals = signals - profile.at(times).astype(signals.dtype)
+        yield profile, signals

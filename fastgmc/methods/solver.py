@@ -67,6 +67,11 @@ class Solver(ABC, Generic[OwnOptions]):
         self.job, self.options = job, options
 
     @classmethod
+    def can_run(cls, job: Job) -> bool:
+        """Whether an earlier fit's choice of it can be carried over to this job."""
+        return job.is_local or cls.runs_on_cluster
+
+    @classmethod
     def candidate(cls, job: Job) -> Candidate | None:
         """None if "auto" should not try it on this job."""
         return None

@@ -15,7 +15,7 @@ from fastgmc.core.clock import Clock, Cycle, grid_of
 from fastgmc.core.entries import EntrySet
 from fastgmc.core.lines import LineStatistics
 from fastgmc.linalg.gridding import bridged, on_grid
-from fastgmc.linalg.harmonics import Profile
+from fastgmc.linalg.harmonics import MAX_HARMONICS, Profile, fit_profiles
 
 MAX_SERIES, MAX_CELLS = 32, 2**22  # that are searched; at least four series are, however long
 FEWEST_VALUES = 24  # in a series
@@ -51,7 +51,7 @@ def find_rhythm(data: EntrySet, axis: int, clock: Clock) -> Rhythm:
     for is_local in (False, True)[: 1 + (clock.shifts is not None)]:
         times = clock.read(is_local)
         periods = [x.period for x in clock.cycles] if clock.cycles else _search(times, series)
-        cycles = without_cycles(times, series, periods)[1]
+        cycles = _without_cycles(times, series, periods)[1]
         kept = [x for x in cycles if clock.cycles or x.share >= LEAST_SHARE]
         found.append(Rhythm(tuple(kept), is_local))
     return max(found, key=lambda rhythm: sum(cycle.share for cycle in rhythm.cycles))
@@ -64,21 +64,16 @@ def memory_of(data: EntrySet, axis: int, clock: Clock) -> float:
     return float(values[1:] @ values[:-1] / len(values)) if len(values) else 0.0
 
 
-def without_cycles(
+def _without_cycles(
     times: np.ndarray, series: np.ndarray, periods: list[float]
 ) -> tuple[np.ndarray, list[Cycle]]:
-    """What is left of `series`, of shape (len(times), k) with NaN for gaps, and the cycles.
-
-    Shorter ones go first, so that a week gets only what the days do not explain.
-    """
-    known, rest, cycles = ~np.isnan(series), series, []
-    total, count = np.nansum(series**2, dtype=float) or 1.0, np.count_nonzero(known)
-    for period in sorted(periods):
-        profile, before = Profile.fit(times, rest, known, period), np.nansum(rest**2, dtype=float)
-        rest = rest - profile.at(times).astype(series.dtype)
-        freedom = max(1 - profile.coefficients.size / count, 0.1)
-        explained = before - np.nansum(rest**2, dtype=float) / freedom
-        cycles.append(Cycle(period, max(float(explained / total), 0.0)))
+    """What is left of `series`, of shape (len(times), k) with NaN for gaps, and the cycles."""
+    total = before = np.nansum(series**2, dtype=float) or 1.0
+    rest, count, cycles = series, np.count_nonzero(~np.isnan(series)), []
+    for profile, rest in fit_profiles(times, series, periods):
+        after, freedom = np.nansum(rest**2, dtype=float), 1 - profile.coefficients.size / count
+        explained, before = before - after / max(freedom, 0.1), after
+        cycles.append(Cycle(profile.period, max(float(explained / total), 0.0)))
     return rest, cycles
 
 
@@ -104,10 +99,10 @@ def _search(times: np.ndarray, series: np.ndarray) -> list[float]:
     cells, fineness = grid_of(times)
     lines: list[_Line] = []
     for _ in range(MAX_LINES):
-        rest = without_cycles(times, series, [_period(x, fineness) for x in lines])[0]
+        rest = _without_cycles(times, series, [_period(x, fineness) for x in lines])[0]
         rows, cols = np.nonzero(~np.isnan(rest))
         table = on_grid(cells[rows], cols, rest[rows, cols], (cells.max() + 1, rest.shape[1]))
-        if (line := _strongest_line(bridged(table), lines, fineness)) is None:
+        if (line := _strongest_line(table, lines, fineness)) is None:
             break
         lines = [_rounded(x, fineness) for x in _joined(lines, line)]
     periods = {_period(line, fineness) for line in lines}
@@ -138,9 +133,10 @@ def _densest(times: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 
 def _strongest_line(table: np.ndarray, found: list[_Line], fineness: int) -> _Line | None:
-    """In these complete series or their mean, apart from the harmonics of those `found`."""
-    length = len(table)
-    series = np.vstack([table.T, table.mean(axis=1)]) * np.hanning(length).astype(np.float32)
+    """In these gappy series or their mean, apart from the harmonics of those `found`."""
+    length, counts = len(table), (~np.isnan(table)).sum(axis=1)
+    common = np.nansum(table, axis=1) / np.where(counts, counts, np.nan).astype(np.float32)
+    series = bridged(np.column_stack([table, common])).T * np.hanning(length).astype(np.float32)
     size = fft.next_fast_len(length, real=True)
     power = np.abs(fft.rfft(series, size)[:, : 1 + size // (2 * fineness)]) ** 2
     bins = np.arange(power.shape[1])
@@ -199,7 +195,8 @@ def _joined(lines: list[_Line], new: _Line) -> list[_Line]:
         common = _Line(known.frequency / multiple, known.error / multiple)
         harmonic = max(1, round(new.frequency / common.frequency))
         miss = abs(new.frequency - harmonic * common.frequency)
-        if gcd(harmonic, multiple) == 1 and miss < new.error + harmonic * common.error:
+        is_plausible = gcd(harmonic, multiple) == 1 and harmonic <= MAX_HARMONICS
+        if is_plausible and miss < new.error + harmonic * common.error:
             matches.append((miss * multiple, known, common))
     if not matches:
         return [*lines, new]

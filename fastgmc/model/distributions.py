@@ -49,6 +49,7 @@ class Distributions(Answers):
         if self.encoding.units is None:  # it was calibrated as it is clipped
             mean.clip(*self.whole.bounds, out=mean)
         multiples = self.by_cell(multiples_by_kind(calibrations, level), rows, cols)
+        multiples = multiples * self.growth(calibrations, rows, cols)
         if any(x.is_latent for x in calibrations.values()):
             cells = rows, self.standard(cols)
             own = self.model.quantiles(host, *cells, multiples + self._shifts(host, *cells))
@@ -76,6 +77,17 @@ class Distributions(Answers):
         cols = self.standard(cols)
         kinds = self.predictor.gaps.kinds(rows, cols)
         return table[..., kinds, np.minimum(cols, table.shape[-1] - 1)]
+
+    def growth(
+        self, calibrations: Mapping[Gap, Calibration], rows: np.ndarray, cols: np.ndarray
+    ) -> np.ndarray | float:
+        """How many times as large each cell's errors are for lying deep in a run."""
+        if Gap.RUN not in calibrations or not (power := calibrations[Gap.RUN].growth):
+            return 1.0
+        gaps, cols, factors = self.predictor.gaps, self.standard(cols), np.ones(len(rows))
+        in_run = gaps.kinds(rows, cols) == Gap.RUN
+        factors[in_run] = gaps.depths(rows[in_run], cols[in_run]) ** power
+        return factors
 
     def by_column(self, cols: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Each column among these, with its places. All are one if they are all alike."""

@@ -231,8 +231,7 @@ class Encoding:
             renumbered(x[kept][:, kept], self._starts[kept], size) for x in side.sources
         )
         features = side.features and side.features.taking(self.owners(side.size))
-        clock = side.clock and side.clock.taking(kept) if len(kept) == size else None
-        return replace(SideInformation.of(size, sources, features), clock=clock)
+        return SideInformation.of(size, sources, features)
 
     def _among_quantities(
         self, graph: sparse.csr_array | None, axis: int

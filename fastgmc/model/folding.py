@@ -19,7 +19,9 @@ from fastgmc.linalg.smoothing import fill_unknown_nodes
 from fastgmc.model.factors import Model
 from fastgmc.model.posterior import Padded, Posteriors
 from fastgmc.model.prior import UNLINKED, NodePrior, RowSpace
+from fastgmc.model.timeline import Timeline
 
+BREADTHS = np.geomspace(1 / UNLINKED, UNLINKED, 120)
 STRAYING = 1.5  # how much further from its neighbours a new row is than a fitted one, in variance
 
 
@@ -37,12 +39,15 @@ class Arrivals:
         The rows from this one on are new.
     side : SideInformation
         Of all the rows, but only the new rows' edges and features are used.
+    times : ndarray or None
+        Of the new rows, if the prior has a timeline. NaN for one that has no place on it.
     """
 
     entries: Observations
     earlier: Callable[[np.ndarray], sparse.csr_array]
     n_known: int
     side: SideInformation
+    times: np.ndarray | None = None
 
 
 def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -> NodePrior:
@@ -61,7 +66,8 @@ def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -
         presence = np.append(own.presence[: new.n_known], added)
         prior = replace(prior, attributes=replace(own, presence=presence))
     posteriors = Posteriors(host, model, prior)
-    informed = new.entries.counts(0) > 0
+    has_entries = new.entries.counts(0) > 0
+    informed = has_entries.copy()
     if edges is not None:
         to_known = edges[new.n_known :, : new.n_known]
         met = np.unique(to_known.indices)
@@ -76,14 +82,42 @@ def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -
         informed[newcomers] |= features.is_known
     space.move(newcomers, points - space.points(newcomers))
     _set_variances(posteriors, newcomers, prior.variances(newcomers))
+    steps = newcomers[:0] if new.times is None else newcomers[np.isfinite(new.times)]
+    timeline = prior.timeline and _longer(prior.timeline, new.times)
+    _place_in_time(posteriors, space, timeline, steps)
     _update(posteriors, space, new)
+    if timeline:  # the steps that have no entries also follow those that have just had theirs
+        timeline = replace(timeline, is_informed=timeline.is_informed | has_entries)
+        _place_in_time(posteriors, space, timeline, steps[~has_entries[steps]])
 
-    informed[: new.n_known] = True
+    informed[: new.n_known] = informed[steps] = True
     if edges is not None and not informed.all():  # rows that know only other new rows
         filled = fill_unknown_nodes(host, edges, space.points(np.arange(size)), informed)
         strangers = np.flatnonzero(~informed & (np.diff(edges.indptr) > 0))
         space.move(strangers, prior.coupling.means(edges[strangers], filled))
-    return prior
+    return replace(prior, timeline=timeline)
+
+
+def _longer(timeline: Timeline, times: np.ndarray | None) -> Timeline:
+    if times is None:
+        return timeline
+    clock = replace(timeline.clock, times=np.append(timeline.clock.times, times))
+    return replace(timeline, clock=clock, is_informed=np.pad(timeline.is_informed, (0, len(times))))
+
+
+def _place_in_time(
+    posteriors: Posteriors, space: RowSpace, timeline: Timeline | None, steps: np.ndarray
+) -> None:
+    """Move new steps to what their time foretells, with the breadth that has that variance."""
+    if timeline is None or not len(steps):
+        return
+    prior, beside = posteriors.prior, timeline.beside(steps)
+    means, variances = timeline.predict(steps, beside, np.array([space.points(x) for x in beside]))
+    space.move(steps, means - space.points(steps))
+    totals = np.minimum(np.outer(BREADTHS, prior.narrowing), 1) @ posteriors.metric.diagonal()
+    inherited = space.rows.variance[beside].mean(axis=0)
+    prior.breadths[steps] = np.interp(STRAYING * variances + inherited, totals, BREADTHS)
+    _set_variances(posteriors, steps, prior.variances(steps))
 
 
 def _update(posteriors: Posteriors, space: RowSpace, new: Arrivals) -> None:

@@ -27,11 +27,13 @@ class Calibration:
     `columns` holds the column of each, if the columns differ and each is calibrated by itself.
     If `is_latent`, they are `Model.scores` instead, and intervals are the model's own quantiles.
     Those reach equally far each way, as ties may leave one way with nothing to miss.
+    In runs, the scores are over each cell's depth to the power `growth`.
     """
 
     scores: np.ndarray
     columns: np.ndarray | None = None
     is_latent: bool = False
+    growth: float = 0.0
 
     @classmethod
     def of(

@@ -15,6 +15,7 @@ from fastgmc.linalg.coupling import Coupling
 from fastgmc.model.attributes import Attributes
 from fastgmc.model.factors import Model
 from fastgmc.model.features import FeatureBlock
+from fastgmc.model.timeline import Timeline
 
 UNLINKED = 1e6  # the breadth of a node with no neighbours, at which nothing is narrowed
 
@@ -96,6 +97,7 @@ class NodePrior:
     shares : dict
         How much of the nodes' variance each block, and the graph, explains.
     attributes : AttributePrior or None
+    timeline : Timeline or None
     """
 
     blocks: tuple[FeatureBlock, ...]
@@ -106,6 +108,7 @@ class NodePrior:
     breadths: np.ndarray
     shares: dict[str, float]
     attributes: AttributePrior | None = None
+    timeline: Timeline | None = None
 
     def means(self, pattern: sparse.csr_array) -> np.ndarray:
         """Of nodes that have these entries: shape (len(pattern), 1 + rank)."""

@@ -27,18 +27,30 @@ from fastgmc.model.prior import (
     joint_axes,
     pattern_features,
 )
+from fastgmc.model.timeline import Timeline
 
 MAX_NODES, MAX_ENTRIES = 20_000, 2_000_000  # to learn from; more would not change the weights
 LEAST_DEPARTURE = 0.2  # of the variance of a node with no neighbours
+FEWEST_STEPS = 16  # with entries, to learn how they go on
 LEAST_LEFT = 0.01  # of that variance, by its features, so that entries can still move it
 
 
 def learn_prior(
     host: CpuBackend, model: Model, data: EntrySet, axis: int, side: SideInformation
 ) -> NodePrior:
-    """Of the rows (axis 0) or the columns. Entries that will not be kept give no features.
+    """Of the rows (axis 0) or the columns. Entries that will not be kept give no features."""
+    space, is_informed = RowSpace(model.transposed() if axis else model), data.counts(axis) > 0
+    prior = _timeless_prior(host, model, data, axis, side)
+    if side.clock is None or is_informed.sum() < FEWEST_STEPS:
+        return prior
+    points = space.points(np.arange(side.size))
+    return replace(prior, timeline=Timeline.learn(side.clock, is_informed, points, space.metric))
 
-    A node's own features come first, as a new node has little else. Its pattern of entries, and
+
+def _timeless_prior(
+    host: CpuBackend, model: Model, data: EntrySet, axis: int, side: SideInformation
+) -> NodePrior:
+    """A node's own features come first, as a new node has little else. Its pattern of entries, and
     then its neighbours, explain what they leave.
     """
     space, counts = RowSpace(model.transposed() if axis else model), data.counts(axis)

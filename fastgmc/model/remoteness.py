@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
+from fastgmc.core.clock import lags_within
 from fastgmc.core.sides import SideInformation, Sides
 from fastgmc.model.factors import Model
 from fastgmc.model.prior import RowSpace
@@ -45,8 +46,7 @@ def unexplained(side: SideInformation, known: np.ndarray, signals: np.ndarray) -
 
     times = side.clock.times
     steps = np.flatnonzero(known)[np.argsort(times[known], kind="stable")]
-    lags = 2 ** np.arange(max(1, int(np.log2(len(steps))) - 1))
-    spans = [np.median(times[steps[lag:]] - times[steps[:-lag]]) for lag in lags]
+    lags, spans = lags_within(times[steps])
     differences = np.maximum.accumulate([difference(steps[lag:], steps[:-lag]) for lag in lags])
     # This holds exactly for a random walk, and for a drift that returns to its mean.
     distances = 2 * distances_in_time(times, times[steps])

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from fastgmc.core.clock import Clock
 from fastgmc.core.entries import EntrySet, LocalEntries
 from fastgmc.core.features import NodeFeatures
 from fastgmc.core.graphs import weighted_sum
@@ -164,7 +163,8 @@ class SideEncoding:
         """As methods get it. Where some graphs are clearly of use, the others are dropped."""
         if side.clock:
             cycles, is_local = self.rhythm
-            side = replace(side, clock=Clock(side.clock.read(is_local), None, cycles))
+            clock = replace(side.clock, times=side.clock.read(is_local), shifts=None, cycles=cycles)
+            side = replace(side, clock=clock)
         features = self.features(side.features) if self.features and side.features else None
         if not (len(self.graph_weights) and side.sources):
             return side if side.features is None else replace(side, features=features)

@@ -20,6 +20,7 @@ from fastgmc.selection.weights import Ledger
 
 REPORTED_LEVEL = 0.9
 N_PROBES = 10_000  # random cells, among which gaps of a thousandth of the matrix still turn up
+PRIOR_DEPTH, STEEPEST = 10, 1.0  # the former as a sum of squared logs, that says errors do not grow
 LEVEL = 1.02  # an error within this factor of another is as good
 
 
@@ -32,8 +33,12 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
         parts[Gap.NEW], estimates[Gap.NEW] = easiest, easiest.estimates[0]
     is_latent = bool(len(ledger.scores))
     scores = {kind: _scores(part, estimates[kind]) for kind, part in parts.items()}
+    growths = dict.fromkeys(parts, 0.0)
+    if Gap.RUN in parts and not is_latent:
+        growths[Gap.RUN] = _growth(scores[Gap.RUN], parts[Gap.RUN])
+        scores[Gap.RUN] /= parts[Gap.RUN].depths ** growths[Gap.RUN]
     if job.owners is None and not is_latent:
-        return {kind: Calibration.of(own) for kind, own in scores.items()}
+        return {x: replace(Calibration.of(own), growth=growths[x]) for x, own in scores.items()}
     for kind, part in parts.items() if job.has_column_units and not is_latent else ():
         deviations = part.deviations * Score.for_values(job.values).span
         scores[kind] /= weights.flattening(deviations, np.full(len(part), kind), *part.cells)
@@ -43,7 +48,8 @@ def calibrations(ledger: Ledger, weights: BlendWeights, job: Job) -> dict[Gap, C
         own, cols = scores[kind], part.cells[1]
         if kind in (Gap.RUN, Gap.END):
             own, cols = shared_among_columns(own, cols, part.units, sizes)
-        found[kind] = Calibration.of(own, None if kind == Gap.COLUMN else cols, is_latent)
+        calibration = Calibration.of(own, None if kind == Gap.COLUMN else cols, is_latent)
+        found[kind] = replace(calibration, growth=growths[kind])
     return found
 
 
@@ -117,6 +123,20 @@ def _scores(ledger: Ledger, estimates: np.ndarray) -> np.ndarray:
         shifts = latent_shifts(estimates - ledger.estimates[0], ledger.deviations)
         return shifts.clip(*ledger.scores) - shifts
     return (ledger.truth - estimates) * np.sqrt(ledger.weights) / ledger.deviations
+
+
+def _growth(scores: np.ndarray, ledger: Ledger) -> float:
+    """The power of the depth in an outage that errors grow with: 1/2 for a random walk.
+
+    Errors are compared within each outage, as outages differ in much besides their lengths.
+    """
+    cases = np.unique(ledger.units, return_inverse=True)[1]
+    depths, sizes = (
+        np.log(ledger.depths),
+        np.log(np.abs(scores) + 0.01 * np.abs(scores).mean() + 1e-300),
+    )
+    depths -= (np.bincount(cases, depths) / np.bincount(cases))[cases]
+    return float(np.clip(depths @ sizes / (depths @ depths + PRIOR_DEPTH), 0, STEEPEST))
 
 
 def _coverage(scores: np.ndarray, units: np.ndarray, is_latent: bool) -> float:

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from fastgmc.core.entries import EntrySet, Observations
 from fastgmc.methods.job import Job, Stream
-from fastgmc.model.gaps import Gap
+from fastgmc.model.gaps import Gap, depths_within
 from fastgmc.selection.runs import Outages, steps_of
 from fastgmc.selection.survey import Survey
 
@@ -33,12 +33,15 @@ class HeldOut:
         The kind of gap that each entry was drawn as.
     units : ndarray
         Entries of one outage or patch share a number, as their errors are not independent.
+    depths : ndarray
+        In an outage along a path, as `depths_within` gives them. Elsewhere 1.
     """
 
     train: EntrySet
     entries: Observations
     kinds: np.ndarray
     units: np.ndarray
+    depths: np.ndarray
 
     def actual_kinds(self, present: set[Gap]) -> np.ndarray:
         """The entries of a node that lost them all stand for an empty one, however drawn."""
@@ -100,9 +103,10 @@ class HoldOuts:
         entries = self.data.take(numbers)
         kinds, units = marks.describe(entries)
         judged = kinds != _Marks.UNUSED
-        return HeldOut(
-            self.data.without(numbers), entries.subset(judged), kinds[judged], units[judged]
-        )
+        entries, kinds, depths = entries.subset(judged), kinds[judged], np.ones(judged.sum())
+        if marks.windows and self.survey.gaps.run_steps:
+            depths = np.where(kinds == Gap.RUN, marks.windows.depths(entries), 1)
+        return HeldOut(self.data.without(numbers), entries, kinds, units[judged], depths)
 
     def _in_whole_cells(self, numbers: np.ndarray) -> np.ndarray:
         """A category's columns would give each other away, so all go where the first does."""
@@ -206,10 +210,19 @@ class _Windows:
 
     def find(self, entries: Observations) -> tuple[np.ndarray, np.ndarray]:
         """Whether each entry lies in a window, and of which outage."""
+        keys, n_before = self._located(entries)
+        return keys < self.reach[n_before], self.outages[n_before]
+
+    def depths(self, entries: Observations) -> np.ndarray:
+        """Of those that lie in a window."""
+        keys, n_before = self._located(entries)
+        return depths_within(keys, self.lows[n_before - 1], self.reach[n_before])
+
+    def _located(self, entries: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's key, and how many windows start by then."""
         lines, across = entries.index(self.axis), entries.index(1 - self.axis)
         keys = lines.astype(np.int64) * len(self.step_of) + self.step_of[across]
-        n_before = self.lows.searchsorted(keys, "right")
-        return keys < self.reach[n_before], self.outages[n_before]
+        return keys, self.lows.searchsorted(keys, "right")
 
 
 class _Marks:

@@ -1,6 +1,6 @@
 """Find the kinds of gap in a matrix, and what each is like, so that a hold-out can imitate them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastgmc.core.entries import EntrySet
 from fastgmc.core.sides import Sides
 from fastgmc.model.features import is_sparse, share_of_newcomers
 from fastgmc.model.gaps import Gap, GapMap
-from fastgmc.selection.runs import Outages, find_runs
+from fastgmc.selection.runs import Outages, find_runs, steps_of
 
 LEAST_SCATTERED = 0.25  # of the demand: `to_dense` and fold-in ask for such cells, gaps or not
 
@@ -71,7 +71,10 @@ class Survey:
             cells = np.eye(len(Gap))[Gap.SCATTERED]
         demand = {kind: float(cells[kind] / cells.sum()) for kind in present}
         demand[Gap.SCATTERED] = max(demand[Gap.SCATTERED], LEAST_SCATTERED)
-        return cls(GapMap((row_kinds, col_kinds), runs), demand, outages, (rows, cols))
+        gaps = GapMap((row_kinds, col_kinds), runs)
+        if outages and sides[axis := 1 - outages.axis].path:
+            gaps = replace(gaps, run_steps=(axis, steps_of(data, sides, axis)))
+        return cls(gaps, demand, outages, (rows, cols))
 
 
 def _empty_nodes(data: EntrySet, sides: Sides, axis: int) -> tuple[np.ndarray, Patches]:

@@ -95,6 +95,7 @@ class Trials:
             held.actual_kinds(set(self.hold_outs.survey.demand)),
             # Those of different hold-outs must differ.
             held.units + self._n_drawn * 2**40,
+            held.depths,
             np.array(cells),
             scores.reshape(-1, len(entries)),
         )

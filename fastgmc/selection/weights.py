@@ -31,7 +31,7 @@ class Ledger:
         The values, their relative weights, and the leading model's standard deviations.
     roughness : ndarray of shape (n_members, k)
         Each method's `Fit.roughness`, and 0 for a remedy.
-    kinds, units : ndarray of shape (k,)
+    kinds, units, depths : ndarray of shape (k,)
         As in `HeldOut`.
     cells : ndarray of shape (2, k)
     scores : ndarray of shape (2, k) or (0, k)
@@ -45,6 +45,7 @@ class Ledger:
     roughness: np.ndarray
     kinds: np.ndarray
     units: np.ndarray
+    depths: np.ndarray
     cells: np.ndarray
     scores: np.ndarray
 

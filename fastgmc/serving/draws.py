@@ -85,8 +85,10 @@ class Draws:
         for position, own in answers.by_column(cols):
             if not (column := answers.column(position)).is_category:
                 cells = rows[own], cols[own]
-                # On levels, a latent deviation is no multiple of the entry's.
-                stretches = answers.by_cell(table, *cells) if column.levels is None else 1.0
+                stretches: np.ndarray | float = 1.0
+                if column.levels is None:  # on levels, a latent deviation is no multiple of these
+                    stretches = answers.by_cell(table, *cells)
+                    stretches = stretches * answers.growth(state.evidence.calibrations, *cells)
                 found.append((*cells, answers.outcomes(self.host, *cells, stretches)))
         self._outcomes = state, found
         return found

@@ -1,5 +1,6 @@
 """`fold_in`: place new entries, edges and features among the known, and extend the model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from fastgmc.core.sides import SideInformation, Sides, bare_sides
 from fastgmc.errors import InputError
 from fastgmc.inputs.additions import read_new_entries, read_new_features, read_new_graphs
 from fastgmc.inputs.checks import computed
+from fastgmc.inputs.clock import times_of_new
 from fastgmc.inputs.description import hull
 from fastgmc.inputs.features import encoded
 from fastgmc.inputs.kinds import described_columns
@@ -22,6 +24,8 @@ from fastgmc.inputs.matrix import check_size
 from fastgmc.kernels.cpu.backend import CpuBackend, host_backend
 from fastgmc.model.folding import Arrivals, fold_rows
 from fastgmc.serving.state import State
+
+Times = Sequence[np.ndarray | None]
 
 # A new column is in other units if this many values lie so many times the estimates' range away.
 FEWEST_FAR, FAR = 5, 10
@@ -69,7 +73,21 @@ def extend(
     sides = inputs.sides[0].bare(shape[0]), inputs.sides[1].bare(shape[1])
     inputs = replace(inputs, sides=sides, axes=axes, validation="auto", columns=columns)
     encoding.warn_of_unknown_units(axes, known)
-    return with_entries(replace(state, inputs=inputs, encoding=encoding), added, (rows, cols))
+    times = [_times_of_new(state, axis, labels[axis], given[axis]) for axis in (0, 1)]
+    state = replace(state, inputs=inputs, encoding=encoding)
+    return with_entries(state, added, (rows, cols), times)
+
+
+def _times_of_new(
+    state: State, axis: int, labels: Labels | None, given: SideInformation
+) -> np.ndarray | None:
+    """Of the standard matrix's new nodes, if that side has a timeline."""
+    assert state.priors
+    timeline, known = state.priors[axis].timeline, state.entries.shape[axis]
+    if timeline is None or given.size == known:
+        return None
+    is_local = state.encoding.sides[axis].rhythm.is_local
+    return times_of_new(timeline.clock, labels, is_local, given.size, list(given.sources))
 
 
 def _read_side(
@@ -109,10 +127,12 @@ def _check_units(state: State, added: Observations, axes: Axes, host: CpuBackend
         )
 
 
-def with_entries(state: State, added: Observations, sides: Sides | None = None) -> State:
+def with_entries(
+    state: State, added: Observations, sides: Sides | None = None, times: Times = (None, None)
+) -> State:
     """`added` has the final shape, to which the state's encoding has already been extended.
 
-    `sides` describe the new nodes of the standard matrix.
+    `sides` and `times` describe the new nodes of the standard matrix.
     """
     before, encoding = state.entries.resized(added.shape), state.encoding
     inputs = replace(state.inputs, data=_merged(before, added, state.mean_weight))
@@ -120,11 +140,13 @@ def with_entries(state: State, added: Observations, sides: Sides | None = None) 
         before = encoding.entries(before).collect()
     standard = encoding.entries(added).collect()
     return replace(
-        _folded(state, before, standard, sides or bare_sides(standard.shape)), inputs=inputs
+        _folded(state, before, standard, sides or bare_sides(standard.shape), times), inputs=inputs
     )
 
 
-def _folded(state: State, before: Observations, added: Observations, sides: Sides) -> State:
+def _folded(
+    state: State, before: Observations, added: Observations, sides: Sides, times: Times
+) -> State:
     """Rows first, then new columns, and last what new rows learn from new columns."""
     assert state.priors
     (m, n), (row_prior, col_prior) = state.model.shape, state.priors
@@ -141,11 +163,13 @@ def _folded(state: State, before: Observations, added: Observations, sides: Side
         stays = model.likelihood.codes(values) == model.likelihood.codes(added.values)
         own = state.relative(replace(added, values=np.where(stays, values, added.values)))
         in_new_col = added.cols >= n
-        arrivals = Arrivals(own.subset(~in_new_col), partial(earlier, before, 0), m, sides[0])
+        arrivals = Arrivals(
+            own.subset(~in_new_col), partial(earlier, before, 0), m, sides[0], times[0]
+        )
         row_prior = fold_rows(host, model, row_prior, arrivals)
         if added.shape[1] > n:
             columns = own.subset(in_new_col).transposed()
-            arrivals = Arrivals(columns, partial(earlier, before, 1), n, sides[1])
+            arrivals = Arrivals(columns, partial(earlier, before, 1), n, sides[1], times[1])
             col_prior = fold_rows(host, model.transposed(), col_prior, arrivals)
         if (in_corner := in_new_col & (added.rows >= m)).any():
             so_far = partial(earlier, added.subset(~in_new_col), 0)

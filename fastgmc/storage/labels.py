@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastgmc.core.labels import Labels, objects
+from fastgmc.core.wrappers import WRAPPER_KINDS, Wrapper
 from fastgmc.errors import InputError
 from fastgmc.storage.archive import Document
+from fastgmc.storage.checks import require
 
 # For each tag: the type, and the ways to text and back. A datetime is also a date, so it is first.
 _TEXT_FORMS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -35,6 +37,15 @@ def read_labels(document: Document) -> Labels:
     if isinstance(values, dict):
         values = objects([_read(label) for label in values["objects"]])
     return Labels(values, _read(document["names"]), document["zone"])
+
+
+def write_wrapper(wrapper: Wrapper) -> Document:
+    return {"kind": wrapper.kind, "name": _written(wrapper.name), "dims": _written(wrapper.dims)}
+
+
+def read_wrapper(document: Document) -> Wrapper:
+    require(document["kind"] in WRAPPER_KINDS)
+    return Wrapper(document["kind"], _read(document["name"]), _read(document["dims"]))
 
 
 def _written(label: Any) -> Any:

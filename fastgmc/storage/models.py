@@ -18,21 +18,21 @@ from fastgmc.model.prior import NodePrior
 from fastgmc.model.side_encoding import FeatureMap
 from fastgmc.storage.archive import Document
 from fastgmc.storage.checks import SIDES, checked, require
-from fastgmc.storage.sides import read_attributes, write_attributes
+from fastgmc.storage.sides import read_attributes, read_timeline, write_attributes, write_timeline
 
 GAP_KINDS = ("scattered", "run", "row", "column", "end", "new")  # in the order of their codes
 
 
 def write_predictor(predictor: Predictor) -> Document:
     gaps, members = predictor.gaps, predictor.blend.members if predictor.blend else ()
-    places = gaps.places or (None, None)
+    places, along = gaps.places or (None, None), gaps.run_steps
     return {
         "model": _write_model(predictor.model),
         "gaps": {
             name: {"kinds": gaps.node_kinds[axis], "places": places[axis]}
             for axis, name in enumerate(SIDES)
         }
-        | {"runs": gaps.runs},
+        | {"runs": gaps.runs, "along": along and {"side": SIDES[along[0]], "steps": along[1]}},
         "correction": members[0].values if members and isinstance(members[0], Table) else None,
         "member_range": predictor.blend and np.array(predictor.blend.bounds),
         "members": [
@@ -69,6 +69,7 @@ def write_prior(prior: NodePrior) -> Document:
         "breadths": prior.breadths,
         "shares": prior.shares,
         "attributes": prior.attributes and write_attributes(prior.attributes),
+        "timeline": prior.timeline and write_timeline(prior.timeline),
     }
 
 
@@ -92,6 +93,7 @@ def read_prior(
         checked(document["breadths"], (model.shape[axis],)),
         {str(name): float(share) for name, share in document["shares"].items()},
         attributes,
+        read_timeline(own, model.shape[axis], width) if (own := document.get("timeline")) else None,
     )
 
 
@@ -146,4 +148,9 @@ def _read_gaps(document: Document) -> GapMap:
             places.append(checked(place, (len(place),), np.int32, below=size + 1))
     if runs is not None:
         checked(runs, (len(kinds[0]), -(-len(kinds[1]) // 8)), np.uint8)
-    return GapMap((kinds[0], kinds[1]), runs, (places[0], places[1]) if places else None)
+    gaps = GapMap((kinds[0], kinds[1]), runs, (places[0], places[1]) if places else None)
+    if runs is None or not (along := document.get("along")):
+        return gaps
+    axis, steps = SIDES.index(along["side"]), along["steps"]
+    steps = checked(steps.astype(np.int64), (len(steps),), np.int64, below=len(kinds[axis]))
+    return replace(gaps, run_steps=(axis, steps))

@@ -31,7 +31,7 @@ from fastgmc.storage.columns import (
     write_encoding,
     write_type,
 )
-from fastgmc.storage.labels import read_labels, write_labels
+from fastgmc.storage.labels import read_labels, read_wrapper, write_labels, write_wrapper
 from fastgmc.storage.models import (
     GAP_KINDS,
     read_predictor,
@@ -51,6 +51,7 @@ def write_state(state: State, include_data: bool) -> Document:
     return {
         "shape": entries.shape,
         "frame": inputs.axes.library,
+        "wrapper": inputs.axes.wrapper and write_wrapper(inputs.axes.wrapper),
         **{
             name: {
                 "labels": labels and write_labels(labels),
@@ -92,10 +93,12 @@ def read_state(document: Document) -> State:
     require(all(x is None or len(x) == size for x, size in zip(labels, (m, n), strict=True)))
     (row_schema, of_rows), (col_schema, of_cols) = map(read_side, sides)
     encoding = replace(read_encoding(document, (m, n)), sides=(of_rows, of_cols))
+    types = tuple(map(read_type, document["types"]))
+    wrapper = read_wrapper(own) if (own := document.get("wrapper")) else None
     inputs = Inputs(
         _read_entries(document["entries"], (m, n)),
         (SideInformation(m, schema=row_schema), SideInformation(n, schema=col_schema)),
-        Axes((labels[0], labels[1]), document["frame"], tuple(map(read_type, document["types"]))),
+        Axes((labels[0], labels[1]), document["frame"], types, wrapper),
         read_column(values),
         scales=("rows", "columns")[encoding.units.axis] if encoding.units else "shared",
         columns=encoding.columns,
@@ -156,6 +159,7 @@ def _write_evidence(evidence: Evidence) -> Document:
     weights = evidence.weights
     return {
         "scores": {GAP_KINDS[kind]: x.scores for kind, x in evidence.calibrations.items()},
+        "growth": {GAP_KINDS[kind]: x.growth for kind, x in evidence.calibrations.items()},
         "score_columns": {
             GAP_KINDS[kind]: x.columns for kind, x in evidence.calibrations.items() if x.n_columns
         },
@@ -183,6 +187,7 @@ def _read_evidence(document: Document, n_columns: int) -> Evidence:
         x if isinstance(x, str) else _read_method(x, n_columns) for x in document["members"]
     )
     lines, scores = document["own_weights"]["positions"], by_kind(document["scores"])
+    growths = by_kind(document.get("growth", {}))
     require(bool(scores) and all(x in REMEDIES for x in members if isinstance(x, str)))
     columns = {
         kind: checked(x, scores[kind].shape, np.int32, below=n_columns)
@@ -190,7 +195,12 @@ def _read_evidence(document: Document, n_columns: int) -> Evidence:
     }
     return Evidence(
         {
-            kind: Calibration(checked(x, (len(x),)), columns.get(kind), bool(document["latent"]))
+            kind: Calibration(
+                checked(x, (len(x),)),
+                columns.get(kind),
+                bool(document["latent"]),
+                float(growths.get(kind, 0)),
+            )
             for kind, x in scores.items()
         },
         float(document["error"]),

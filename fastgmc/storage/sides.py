@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastgmc.core.clock import Cycle
+from fastgmc.core.clock import Clock, Cycle
 from fastgmc.core.features import FeatureSchema
+from fastgmc.linalg.harmonics import Profile
 from fastgmc.model.attributes import Attributes
 from fastgmc.model.cycles import Rhythm
 from fastgmc.model.prior import AttributePrior
 from fastgmc.model.side_encoding import FeatureMap, SideEncoding
+from fastgmc.model.timeline import Timeline
 from fastgmc.storage.archive import Document
 from fastgmc.storage.checks import checked, require
 from fastgmc.storage.columns import read_type, write_type
@@ -106,6 +108,41 @@ def read_attributes(document: Document, k: int, n_nodes: int, width: int) -> Att
         checked(document["nearby"], (k + n_waves, width)),
         checked(document["narrowing"], (width,)),
         checked(document["presence"], (n_nodes,)),
+    )
+
+
+def write_timeline(timeline: Timeline) -> Document:
+    clock = timeline.clock
+    return {
+        "times": clock.times,
+        "link": clock.link,
+        "tick": None if np.isnan(clock.tick) else clock.tick,
+        "informed": timeline.is_informed,
+        "profiles": [
+            {"period": x.period, "coefficients": x.coefficients} for x in timeline.profiles
+        ],
+        "spans": timeline.spans,
+        "persistence": timeline.persistence,
+        "variances": timeline.variances,
+    }
+
+
+def read_timeline(document: Document, n_nodes: int, width: int) -> Timeline:
+    """For nodes that are points of this width."""
+    times, n_spans = document["times"], len(document["spans"])
+    checked(np.nan_to_num(times), (n_nodes,))
+    clock = Clock(times, link=float(document["link"]), tick=float(document["tick"] or np.nan))
+    profiles = tuple(
+        Profile(float(x["period"]), checked(x["coefficients"], (len(x["coefficients"]) | 1, width)))
+        for x in document["profiles"]
+    )
+    return Timeline(
+        clock,
+        checked(document["informed"], (n_nodes,), bool),
+        profiles,
+        checked(document["spans"], (n_spans,)),
+        checked(document["persistence"], (n_spans, width)),
+        checked(document["variances"], (width,)),
     )
 
 

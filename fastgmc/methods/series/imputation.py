@@ -14,6 +14,7 @@ from fastgmc.methods.series.spectra import Spectrum
 # Of conjugate gradients. A draw starts from the last one, so what few steps leave is still a draw.
 DRAW_STEPS, MEAN_STEPS, REDUCTION = 12, 120, 1e-5
 SPIKE = 8.0  # times its step's usual surprise, from which a value is noise and is left out
+LEAST_TYPICAL = 0.3  # surprise of a series, in the model's deviations
 PRIOR_VALUES = 3  # of the usual surprise, that those of one step are averaged with
 
 
@@ -46,22 +47,36 @@ def fill(
     """
     gaps = np.isnan(table)
     drawn = guess = np.where(gaps, guess, table)
-    for lesson in range(n_lessons):
+    if spectrum.n_lessons:  # it may know of a series that has no values here
+        guess = conditional_means(spectrum, guess, gaps, MEAN_STEPS)
+        drawn = _draw(spectrum, guess, gaps, rng)
+    for _ in range(n_lessons):
         spectrum.learn(drawn)
-        surprises = spectrum.precision(drawn) * spectrum.local_variances * ~gaps
-        if lesson % 2:
-            gaps = gaps | _spikes(surprises / np.sqrt(spectrum.local_variances), gaps)
-        prior = spectrum.draw(rng.standard_normal(table.shape, np.float32))
-        drawn = prior + _conditional_means(spectrum, drawn - prior, gaps, DRAW_STEPS)
-        if not go_on(float(np.vdot(surprises, surprises) / max(np.count_nonzero(~gaps), 1))):
+        surprises = spectrum.precision(drawn) * np.sqrt(spectrum.local_variances) * ~gaps
+        spikes = _spikes(surprises, gaps)
+        gaps, guess = gaps | spikes, guess - spikes * surprises * np.sqrt(spectrum.local_variances)
+        drawn = _draw(spectrum, drawn, gaps, rng)
+        misses = surprises**2 * spectrum.local_variances
+        if not go_on(float(misses.sum() / max(np.count_nonzero(~gaps), 1))):
             break
-    is_spike = gaps & ~np.isnan(table)
-    means = _conditional_means(spectrum, np.where(is_spike, drawn, guess), gaps, MEAN_STEPS)
+    means = conditional_means(spectrum, guess, gaps, MEAN_STEPS)
     means -= spectrum.precision(means) * spectrum.local_variances * ~gaps
-    return Filled(means, np.where(is_spike, table, drawn) - means)
+    known = ~np.isnan(table)
+    departures = np.where(known, table, drawn) - means
+    # Spikes will come in the gaps as often, and may all point one way, as showers do.
+    means += (departures * (known & gaps)).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    return Filled(means, departures)
 
 
-def _conditional_means(
+def _draw(
+    spectrum: Spectrum, start: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Of the gaps given the rest: a draw of the whole, moved to meet the known values."""
+    prior = spectrum.draw(rng.standard_normal(start.shape, np.float32))
+    return prior + conditional_means(spectrum, start - prior, gaps, DRAW_STEPS)
+
+
+def conditional_means(
     spectrum: Spectrum, start: np.ndarray, gaps: np.ndarray, max_steps: int
 ) -> np.ndarray:
     """`start`, with the values in the gaps that make the whole table likeliest."""
@@ -89,8 +104,12 @@ def _spikes(surprises: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     Where a whole step is surprising, something has really happened.
     """
     sizes, counts = np.abs(surprises), (~gaps).sum(axis=1, keepdims=True)
+    # Until they are found, spikes swell their series' variance, which this undoes.
+    typical = 1.25 * sizes.sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+    sizes = sizes / typical.clip(LEAST_TYPICAL, 1).astype(np.float32)
     squares = np.minimum(sizes, SPIKE / 2) ** 2
-    usual = (squares.sum(axis=1, keepdims=True) + PRIOR_VALUES) / (counts + PRIOR_VALUES)
+    others = squares.sum(axis=1, keepdims=True) - squares
+    usual = (others + PRIOR_VALUES) / (np.maximum(counts - 1, 0) + PRIOR_VALUES)
     beside = np.maximum(np.roll(sizes, 1, axis=0), np.roll(sizes, -1, axis=0))
     # A change of level surprises the values on both sides of it alike.
     return (

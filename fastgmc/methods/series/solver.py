@@ -55,10 +55,14 @@ class SeriesSolver(Solver[TimeSeries]):
         )
 
     @classmethod
+    def can_run(cls, job: Job) -> bool:
+        return job.is_local and not job.data.has_weights and _time_axis(job) is not None
+
+    @classmethod
     def candidate(cls, job: Job) -> Candidate | None:
         """It leads where there are cycles, or values are like those just before."""
         axis, whole = _time_axis(job), job.sample_of or job.data
-        if axis is None or not job.is_local or whole.has_weights or whole.density < LEAST_DENSITY:
+        if axis is None or not cls.can_run(job) or whole.density < LEAST_DENSITY:
             return None
         if whole.shape[axis] < FEWEST_STEPS or whole.shape[1 - axis] > AFFORDABLE_SERIES:
             return None

@@ -4,7 +4,7 @@ The coefficients in that basis are independent, so the precision matrix is a tra
 by their variances, and the transform back. Bases and variances are learned from a complete table.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import fft, linalg
@@ -13,9 +13,9 @@ from scipy import fft, linalg
 DRIFTS, SMOOTH_DRIFTS, LIFETIMES = (1, 4, 16, 64, 256, 2000), (1.5, 6, 24), (1.5, 10, 200, 5000)
 N_BANDS = 10  # broad bumps, for oscillations that keep no phase
 STRONG = 0.8  # the quantile of power from which a coefficient counts as signal
-# In samples for each dimension: the pull of a covariance towards its diagonal. Noise is more
-# nearly independent than signal is.
-SIGNAL_SHRINKAGE, NOISE_SHRINKAGE = 1, 3
+# For `_shrunk_covariance`. Noise is more nearly independent than signal is.
+SIGNAL_SHRINKAGE, NOISE_SHRINKAGE = (1, 0.3), (3, 1.0)
+POOLING = 1.0  # in times of the spread that chance gives the mixtures' strengths
 FIRST_UPDATES, UPDATES = 50, 12  # multiplicative ones of the variances
 FLOOR = 1e-7  # of a variance, over the largest: what float32 can tell from 0
 RANK = 2  # of the folded variances: one term for signal, and one for noise
@@ -24,6 +24,7 @@ RANK = 2  # of the folded variances: one term for signal, and one for noise
 class Spectrum(Protocol):
     """Tables are float32, of shape (n_steps, n_series)."""
 
+    n_lessons: int
     local_variances: np.ndarray
     """Of each cell, given all the others. It broadcasts to a table."""
 
@@ -48,25 +49,27 @@ class Stationary:
 
     def __init__(self, length: int, periods: list[float]) -> None:
         self.length, self.shapes = length, _shapes(length, periods)
-        self.weights: np.ndarray | None = None
+        self.n_lessons = 0
 
     def learn(self, table: np.ndarray) -> None:
         waves = fft.rfft(table, axis=0, norm="ortho")
-        if self.weights is None:
+        if not self.n_lessons:
             levels = np.convolve((np.abs(waves) ** 2).mean(axis=1), np.ones(5), "same")
         else:
             levels = self.variances @ (self.mixing**2).sum(axis=1)
         parts = np.vstack([waves.real, waves.imag])
-        self.unmixing, self.mixing = _independent_axes(parts, np.tile(levels, 2))
+        self.unmixing, self.mixing, pooling = _independent_axes(parts, np.tile(levels, 2))
         power = ((parts @ self.unmixing) ** 2).reshape(2, len(waves), -1).sum(axis=0)
-        shapes, weights, count = self.shapes, self.weights, UPDATES
-        if weights is None:
-            weights = np.tile(power.mean(axis=0) / shapes.shape[1], (shapes.shape[1], 1))
-            count = FIRST_UPDATES
-        for _ in range(count):
-            weights = _likelier(weights.T, shapes, power.T).T
-        self.weights, self.variances = weights, _floored(shapes @ weights)
-        self.inverses = 1 / self.variances
+        # Mixtures that were picked by chance would each get a spectrum that fits only that chance.
+        sizes = _floored((power / _floored(levels)[:, None]).mean(axis=0))
+        power = (power / sizes) @ pooling * sizes
+        if not self.n_lessons:
+            n_shapes = self.shapes.shape[1]
+            self.weights = np.tile(power.mean(axis=0)[:, None] / n_shapes, n_shapes)
+        for _ in range(UPDATES if self.n_lessons else FIRST_UPDATES):
+            self.weights = _likelier(self.weights, self.shapes, power.T)
+        self.variances = _floored(self.shapes @ self.weights.T)
+        self.inverses, self.n_lessons = 1 / self.variances, self.n_lessons + 1
         self.local_variances = 1 / (self.unmixing**2 @ self.inverses.mean(axis=0))
 
     def precision(self, table: np.ndarray) -> np.ndarray:
@@ -98,7 +101,7 @@ class Folded:
             samples = self._along(axis, self._transformed(table, others)).T
             if self.n_lessons:
                 sizes = (self.mixings[axis] ** 2).sum(axis=1)
-                axes = _independent_axes(samples, sizes @ self._along(axis, self.variances))
+                axes = _independent_axes(samples, sizes @ self._along(axis, self.variances))[:2]
             else:
                 vectors = linalg.eigh(samples.T @ samples + np.eye(size, dtype=np.float32))[1]
                 axes = vectors, vectors.T
@@ -168,24 +171,51 @@ def _shapes(length: int, periods: list[float]) -> np.ndarray:
     return (table / table.mean(axis=0)).clip(1e-12).astype(np.float32)
 
 
-def _independent_axes(samples: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+class _Axes(NamedTuple):
+    """Arrays of shape (n, n).
+
+    Attributes
+    ----------
+    unmixing, mixing
+        The mixtures as columns, and the inverse of that.
+    pooling
+        Columns that sum to 1, over the mixtures that may differ from each only by chance.
+    """
+
+    unmixing: np.ndarray
+    mixing: np.ndarray
+    pooling: np.ndarray
+
+
+def _independent_axes(samples: np.ndarray, levels: np.ndarray) -> _Axes:
     """The mixtures that are uncorrelated both in the strong samples and in the weak.
 
-    `samples` is (k, n), and `levels` (k,) are their expected powers. The results are (n, n): the
-    mixtures as columns, and the inverse of that.
+    `samples` is (k, n), and `levels` (k,) are their expected powers.
     """
     levels = _floored(levels)
     samples, order = samples / np.sqrt(levels / levels.mean())[:, None], np.argsort(levels)
     weak, strong = np.split(order, [int(STRONG * len(order))])
-    covariances = []
-    for part, shrinkage in ((samples[strong], SIGNAL_SHRINKAGE), (samples[weak], NOISE_SHRINKAGE)):
-        covariance = (part.T @ part).astype(float) / max(len(part), 1)
-        diagonal = covariance.diagonal() + 1e-5 * covariance.diagonal().mean() + 1e-12
-        covariance *= 1 - np.clip(shrinkage * len(covariance) / max(len(part), 1), 1e-4, 1)
-        np.fill_diagonal(covariance, diagonal)
-        covariances.append(covariance)
-    unmixing = linalg.eigh(*covariances)[1]
-    return unmixing.astype(np.float32), (unmixing.T @ covariances[1]).astype(np.float32)
+    noise = _shrunk_covariance(samples[weak], *NOISE_SHRINKAGE)
+    ratios, unmixing = linalg.eigh(_shrunk_covariance(samples[strong], *SIGNAL_SHRINKAGE), noise)
+    distances = np.subtract.outer(*[np.log(ratios.clip(1e-30))] * 2)
+    likeness = np.exp(-(distances**2) * len(strong) / (2 * POOLING**2 * len(ratios)))
+    arrays = unmixing, unmixing.T @ noise, likeness / likeness.sum(axis=0)
+    return _Axes(*(array.astype(np.float32) for array in arrays))
+
+
+def _shrunk_covariance(samples: np.ndarray, weight: float, most: float) -> np.ndarray:
+    """Towards its diagonal: by `weight` samples for each dimension, but by a share of at `most`.
+
+    Correlations that are no more than chance go altogether.
+    """
+    count, size = max(len(samples), 1), samples.shape[1]
+    covariance = (samples.T @ samples).astype(float) / count
+    diagonal = covariance.diagonal() + 1e-5 * covariance.diagonal().mean() + 1e-12
+    np.fill_diagonal(covariance, 0)
+    by_chance = size * (size - 1) / count / (1 / diagonal @ covariance**2 @ (1 / diagonal) + 1e-30)
+    covariance *= 1 - np.clip(max(by_chance, min(weight * size / count, most)), 1e-4, 1)
+    np.fill_diagonal(covariance, diagonal)
+    return covariance
 
 
 def _likelier(weights: np.ndarray, shapes: np.ndarray, power: np.ndarray) -> np.ndarray:

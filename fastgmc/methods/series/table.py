@@ -9,7 +9,7 @@ from fastgmc.core.clock import Cycle
 from fastgmc.core.entries import EntrySet
 from fastgmc.linalg.coupling import fill_from_neighbours
 from fastgmc.linalg.gridding import bridged, on_grid
-from fastgmc.linalg.harmonics import Profile
+from fastgmc.linalg.harmonics import fit_profiles
 from fastgmc.methods.job import Job, Stream
 from fastgmc.methods.series.imputation import Filled, fill
 from fastgmc.methods.series.scaling import Scaling
@@ -17,13 +17,13 @@ from fastgmc.methods.series.spectra import Folded, Spectrum, Stationary
 from fastgmc.methods.series.uncertainty import gap_variances
 from fastgmc.methods.series.windows import Grid, Window, ring_length
 from fastgmc.methods.standard import mean_and_spread
-from fastgmc.model.cycles import without_cycles
 
 LESSONS, FURTHER_LESSONS = 8, 2  # the latter in a window that starts from another's spectrum
 # For folding: the cycle's least share of the variance; its steps; and its repeats.
 LEAST_SHARE, PHASES, REPEATS = 0.2, range(4, 513), range(6, 513)
 # A few weeks are too few to prove a weekly cycle, but enough for it to help. Its weight is learned.
 WEEK, FEWEST_WEEKS = 7, 2
+PADDING_FOR_FORECAST = 10  # for each of its steps
 LEAST_SEEN = 0.2  # of the usual share of a cycle's cells, to tell which others it is like
 
 
@@ -51,8 +51,10 @@ class SeriesTable:
             (grid.length, int(self.is_known.sum())),
         )
         self.scaling = Scaling.learn(values, are_alike=job.owners is None)
-        self.values, self.periods = self.scaling(values), [cycle.period for cycle in grid.cycles]
-        self.rest = without_cycles(np.arange(grid.length), self.values, self.periods)[0]
+        self.values = self.rest = self.scaling(values)
+        self.profiles, periods = [], (cycle.period for cycle in grid.cycles)
+        for profile, self.rest in fit_profiles(np.arange(grid.length), self.values, periods):
+            self.profiles.append(profile)
 
     def estimates(self, filled: Filled, means: np.ndarray) -> np.ndarray:
         """Of the whole matrix, less `level` and over `unit`, from `means` as sure as `filled`'s.
@@ -84,12 +86,10 @@ class SeriesTable:
         windows = self.grid.windows(self.values.shape[1])
         windows.sort(key=lambda x: np.isnan(self.values[x.seen]).sum(axis=0).max())
         size = windows[0].seen.stop - windows[0].seen.start
-        is_seen = ~np.isnan(self.values).all(axis=1)
-        horizon = max(is_seen.argmax(), is_seen[::-1].argmax())
         cycles = [cycle for cycle in self.grid.cycles if 2 * cycle.period <= size]
         if len(cycles) == 1 and FEWEST_WEEKS * WEEK * cycles[0].period <= size:
             cycles.append(Cycle(WEEK * cycles[0].period, cycles[0].share / 10))
-        length = ring_length(size, int(horizon), cycles)
+        length = ring_length(size, self._reach(windows[0].seen), cycles)
         spectrum = Stationary(length, [cycle.period for cycle in cycles])
         whole = Filled(*np.empty((2, *self.values.shape), np.float32))
 
@@ -114,6 +114,16 @@ class SeriesTable:
         is_placed = np.repeat(counts > LEAST_SEEN * counts.mean(), period)[:size, None]
         return np.where(is_placed, filled.means[:size], otherwise)
 
+    def _reach(self, cells: slice) -> int:
+        """The padding over which the end of the ring and its start cease to pull on each other."""
+        is_seen = ~np.isnan(self.values).all(axis=1)
+        horizon = int(max(is_seen.argmax(), is_seen[::-1].argmax()))
+        drift, lag = bridged(self.rest[cells]), 1
+        variance = drift.var(axis=0).mean()
+        while 4 * lag < len(drift) and np.mean((drift[lag:] - drift[:-lag]) ** 2) < 1.5 * variance:
+            lag *= 2
+        return 3 * lag + PADDING_FOR_FORECAST * horizon
+
     def _filled(
         self, spectrum: Spectrum, cells: slice, length: int, n_lessons: int, go_on: Callable
     ) -> Filled:
@@ -121,16 +131,13 @@ class SeriesTable:
         values = self.values[cells]
         table = np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
         rng = np.random.default_rng([self.job.rng(Stream.CHAIN).integers(2**63), cells.start])
-        return fill(spectrum, table, _first_guess(table, self.periods), n_lessons, rng, go_on)
+        # The guess: the cycles, and straight lines through what they leave, all round the ring.
+        cyclic = np.zeros_like(table)
+        for profile in self.profiles:
+            cyclic += profile.at(cells.start + np.arange(length))
+        guess = cyclic + bridged(table - cyclic, ring=length)
+        return fill(spectrum, table, guess, n_lessons, rng, go_on)
 
     def _record(self, objective: float) -> bool:
         self.job.monitor.record(1 + len(self.history), objective, None, 1.0)
         return not self.job.monitor.stopped
-
-
-def _first_guess(table: np.ndarray, periods: list[float]) -> np.ndarray:
-    """The cycles, and straight lines through what they leave, all the way round the ring."""
-    steps, known, cyclic = np.arange(len(table)), ~np.isnan(table), np.zeros_like(table)
-    for period in sorted(x for x in periods if 2 * x <= len(table)):
-        cyclic += Profile.fit(steps, table - cyclic, known, period).at(steps)
-    return cyclic + bridged(np.tile(table - cyclic, (3, 1)))[len(table) : 2 * len(table)]

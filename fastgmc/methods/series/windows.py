@@ -10,7 +10,7 @@ from fastgmc.core.clock import Clock, Cycle, grid_of
 WINDOW_CELLS, SHORTEST, LONGEST = 2**20, 2**12, 2**15  # the last two in steps
 OVERLAP = 1 / 16  # of a window, at each end
 MAX_SPAN = 4  # in times of the steps; beyond it, the longest breaks between stamps are shortened
-LEAST_PADDING, PADDING_FOR_FORECAST = 0.08, 25  # of the ring; and for each step that is forecast
+LEAST_PADDING = 0.08  # of a window
 SLIP_COST = 200  # of a cycle that misses its phase by a whole turn, against a ring twice as long
 
 
@@ -64,9 +64,9 @@ class Grid(NamedTuple):
         ]
 
 
-def ring_length(size: int, horizon: int, cycles: list[Cycle]) -> int:
-    """Long enough that the start does not pull on a forecast, and closing each cycle in phase."""
-    least = size + 8 + int(max(LEAST_PADDING * size, min(size, PADDING_FOR_FORECAST * horizon)))
+def ring_length(size: int, reach: int, cycles: list[Cycle]) -> int:
+    """With about `reach` steps from the end round to the start, and closing each cycle in phase."""
+    least = size + 8 + int(max(LEAST_PADDING * size, min(size, reach)))
     lengths = np.arange(least, 2 * least)
     costs = lengths / least
     for period, share in cycles:
