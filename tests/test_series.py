@@ -116,8 +116,7 @@ def test_windows_do_as_well_as_the_whole_even_where_a_station_is_dead(rng, monke
     observed = hide(truth, 0.8)
     observed[2000:4500, 0] = np.nan
     whole = complete(observed, graphs.path(6000), method="series")
-    monkeypatch.setattr(windows, "LONGEST", 1000)
-    monkeypatch.setattr(windows, "SHORTEST", 1000)
+    monkeypatch.setattr(windows, "WINDOW", 1000)
     parts, again = (
         complete(observed, graphs.path(6000), method="series", n_threads=k) for k in (1, 3)
     )

@@ -47,8 +47,7 @@ def fill(
     """
     gaps = np.isnan(table)
     drawn = guess = np.where(gaps, guess, table)
-    if spectrum.n_lessons:  # it may know of a series that has no values here
-        guess = conditional_means(spectrum, guess, gaps, MEAN_STEPS)
+    if spectrum.n_lessons:  # a draw is then better to learn from than the guess
         drawn = _draw(spectrum, guess, gaps, rng)
     for _ in range(n_lessons):
         spectrum.learn(drawn)

@@ -62,12 +62,12 @@ class Stationary:
         power = ((parts @ self.unmixing) ** 2).reshape(2, len(waves), -1).sum(axis=0)
         # Mixtures that were picked by chance would each get a spectrum that fits only that chance.
         sizes = _floored((power / _floored(levels)[:, None]).mean(axis=0))
-        power = (power / sizes) @ pooling * sizes
+        power = pooling.T @ (power / sizes).T * sizes[:, None]
         if not self.n_lessons:
             n_shapes = self.shapes.shape[1]
-            self.weights = np.tile(power.mean(axis=0)[:, None] / n_shapes, n_shapes)
+            self.weights = np.tile(power.mean(axis=1)[:, None] / n_shapes, n_shapes)
         for _ in range(UPDATES if self.n_lessons else FIRST_UPDATES):
-            self.weights = _likelier(self.weights, self.shapes, power.T)
+            self.weights = _likelier(self.weights, self.shapes, power)
         self.variances = _floored(self.shapes @ self.weights.T)
         self.inverses, self.n_lessons = 1 / self.variances, self.n_lessons + 1
         self.local_variances = 1 / (self.unmixing**2 @ self.inverses.mean(axis=0))

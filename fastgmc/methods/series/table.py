@@ -9,7 +9,7 @@ from fastgmc.core.clock import Cycle
 from fastgmc.core.entries import EntrySet
 from fastgmc.linalg.coupling import fill_from_neighbours
 from fastgmc.linalg.gridding import bridged, on_grid
-from fastgmc.linalg.harmonics import fit_profiles
+from fastgmc.linalg.harmonics import Profile, fit_profiles
 from fastgmc.methods.job import Job, Stream
 from fastgmc.methods.series.imputation import Filled, fill
 from fastgmc.methods.series.scaling import Scaling
@@ -24,6 +24,7 @@ LEAST_SHARE, PHASES, REPEATS = 0.2, range(4, 513), range(6, 513)
 # A few weeks are too few to prove a weekly cycle, but enough for it to help. Its weight is learned.
 WEEK, FEWEST_WEEKS = 7, 2
 PADDING_FOR_FORECAST = 10  # for each of its steps
+AMPLE = 0.6  # of the values that a series has in the first window, for another to learn anew
 LEAST_SEEN = 0.2  # of the usual share of a cycle's cells, to tell which others it is like
 
 
@@ -52,9 +53,10 @@ class SeriesTable:
         )
         self.scaling = Scaling.learn(values, are_alike=job.owners is None)
         self.values = self.rest = self.scaling(values)
-        self.profiles, periods = [], (cycle.period for cycle in grid.cycles)
-        for profile, self.rest in fit_profiles(np.arange(grid.length), self.values, periods):
-            self.profiles.append(profile)
+        self.profiles: list[Profile] = []
+        periods = (cycle.period for cycle in grid.cycles)
+        for profile, rest in fit_profiles(np.arange(grid.length), self.values, periods):
+            self.profiles, self.rest = [*self.profiles, profile], rest
 
     def estimates(self, filled: Filled, means: np.ndarray) -> np.ndarray:
         """Of the whole matrix, less `level` and over `unit`, from `means` as sure as `filled`'s.
@@ -75,7 +77,7 @@ class SeriesTable:
     @property
     def folding_period(self) -> int | None:
         """That of the strongest cycle, if it suits."""
-        if not self.grid.cycles or len(self.grid.windows(self.values.shape[1])) > 1:
+        if not self.grid.cycles or len(self.grid.windows()) > 1:
             return None
         period, share = self.grid.cycles[0]
         suits = period in PHASES and len(self.values) // period in REPEATS and share >= LEAST_SHARE
@@ -83,8 +85,8 @@ class SeriesTable:
 
     def stationary(self) -> Filled:
         """The window in which the emptiest series is fullest is the first to learn."""
-        windows = self.grid.windows(self.values.shape[1])
-        windows.sort(key=lambda x: np.isnan(self.values[x.seen]).sum(axis=0).max())
+        windows = self.grid.windows()
+        windows.sort(key=lambda window: -self._counts(window).min())
         size = windows[0].seen.stop - windows[0].seen.start
         cycles = [cycle for cycle in self.grid.cycles if 2 * cycle.period <= size]
         if len(cycles) == 1 and FEWEST_WEEKS * WEEK * cycles[0].period <= size:
@@ -99,10 +101,13 @@ class SeriesTable:
             for out, part in zip(whole, filled, strict=True):
                 out[window.own] = part[kept]
 
+        def fill_further(window: Window) -> None:
+            """Where a series is mostly out, learning would forget how it goes with the others."""
+            is_ample = self._counts(window) >= AMPLE * self._counts(windows[0])
+            fill_window(window, copy(spectrum), FURTHER_LESSONS * is_ample.all(), lambda _: True)
+
         fill_window(windows[0], spectrum, LESSONS, self._record)
-        self.job.host.team.map(
-            lambda x: fill_window(x, copy(spectrum), FURTHER_LESSONS, lambda _: True), windows[1:]
-        )
+        self.job.host.team.map(fill_further, windows[1:])
         return whole
 
     def folded(self, period: int, otherwise: np.ndarray) -> np.ndarray:
@@ -113,6 +118,9 @@ class SeriesTable:
         counts = np.add.reduceat((~np.isnan(self.values)).sum(axis=1), np.arange(0, size, period))
         is_placed = np.repeat(counts > LEAST_SEEN * counts.mean(), period)[:size, None]
         return np.where(is_placed, filled.means[:size], otherwise)
+
+    def _counts(self, window: Window) -> np.ndarray:
+        return (~np.isnan(self.values[window.seen])).sum(axis=0)
 
     def _reach(self, cells: slice) -> int:
         """The padding over which the end of the ring and its start cease to pull on each other."""

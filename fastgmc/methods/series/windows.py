@@ -7,7 +7,8 @@ from scipy import fft
 
 from fastgmc.core.clock import Clock, Cycle, grid_of
 
-WINDOW_CELLS, SHORTEST, LONGEST = 2**20, 2**12, 2**15  # the last two in steps
+# In steps: a window that stays in the cache, and the longest, for the sake of a long cycle.
+WINDOW, LONGEST_WINDOW, REPEATS = 2**13, 2**16, 6
 OVERLAP = 1 / 16  # of a window, at each end
 MAX_SPAN = 4  # in times of the steps; beyond it, the longest breaks between stamps are shortened
 LEAST_PADDING = 0.08  # of a window
@@ -46,10 +47,11 @@ class Grid(NamedTuple):
     def length(self) -> int:
         return int(self.cells.max()) + 1
 
-    def windows(self, n_series: int) -> list[Window]:
+    def windows(self) -> list[Window]:
         """All see equally many cells."""
-        length, size = self.length, int(np.clip(WINDOW_CELLS // n_series, SHORTEST, LONGEST))
-        if length <= size:
+        wanted = (REPEATS * cycle.period for cycle in self.cycles)
+        length, size = self.length, int(max([WINDOW, *(x for x in wanted if x <= LONGEST_WINDOW)]))
+        if length <= 2 * size:
             return [Window(slice(0, length), slice(0, length))]
         margin = int(OVERLAP * size)
         count = -(-length // (size - 2 * margin))
