@@ -1,4 +1,4 @@
-"""Stations by time, with outages: the same frame back, filled, with intervals.
+"""Stations by time: fill their outages, add a station that measured nothing, and forecast.
 
     python examples/sensors.py [readings.csv stations.csv]
 
@@ -31,30 +31,26 @@ else:
             [f"S{k}" for k in range(20)],
             ["latitude", "longitude"],
         )
-        waves = (
-            60
-            + 30 * np.sin(hours / 15 + stations.to_numpy() @ [[2], [1]])
-            + rng.normal(0, 3, (20, 500))
-        )
+        days = 30 * np.sin(hours * np.pi / 12 + stations.to_numpy() @ [[2], [1]])
+        waves = 100 + days + rng.normal(size=500).cumsum() + rng.normal(0, 3, (20, 500))
         waves[(rng.random((20, 25)) < 0.15).repeat(20, axis=1)] = np.nan
         readings = pd.DataFrame(
             waves, stations.index, pd.date_range("2024-01-01", periods=500, freq="h")
         )
     nearby = graphs.knn(stations[["latitude", "longitude"]], k=5, metric="haversine")
 
-fit = fastgmc.complete(readings, nearby, graphs.path(readings.columns), value_range=(0, None))
-filled = fit.filled()
-print(filled.iloc[:3, :4])
+# The graph still has the station that is dropped here, so it comes back as an empty row.
+new_station, times = readings.index[-1], readings.columns
+fit = fastgmc.complete(readings.drop(new_station), nearby, graphs.path(times))
+print(fit.filled().iloc[:3, :4])
+print(fit.summary())
 
-times = readings.columns[:500]
-station = readings[times].isna().sum(axis=1).idxmax()
-low, high = fit.predict_interval(station, times)
-_, ax = plt.subplots(figsize=(11, 3.5), layout="constrained")
-ax.fill_between(
-    times, low, high, where=readings.loc[station, times].isna(), alpha=0.3, label="90% interval"
-)
-ax.plot(filled.loc[station, times], label="filled")
-ax.plot(readings.loc[station, times], "k", label="measured")
-ax.set_title(f"Station {station}")
-ax.legend()
-ax.figure.savefig("sensors.png", dpi=80)
+ahead = pd.Index([times[-1] + k * (times[-1] - times[-2]) for k in range(1, 49)])
+forecast = fit.fold_in(col_graph=graphs.path(times.append(ahead)))
+
+_, axes = plt.subplots(3, figsize=(11, 8), layout="constrained")
+gappiest = readings.iloc[:-1, :300].isna().sum(axis=1).idxmax()
+fastgmc.plot.series(fit, gappiest, steps=slice(300), ax=axes[0]).set_title("Outages")
+fastgmc.plot.series(fit, new_station, steps=slice(300), ax=axes[1]).set_title("A new station")
+fastgmc.plot.series(forecast, gappiest, steps=slice(-200, None), ax=axes[2]).set_title("A forecast")
+axes[0].figure.savefig("sensors.png", dpi=80)

@@ -55,8 +55,9 @@ def complete(
     ----------
     observed : array, masked array, sparse matrix, data frame, or a tuple (rows, cols, values)
         The m x n matrix. NaN, masked and unstored entries are gaps; zero is a value. A frame's
-        index and columns are labels, and so are `rows` and `cols` if they are series. A Dask
-        array, or three columns of a Dask frame, may stay on a cluster: see `client`.
+        index and columns are labels, and so are `rows` and `cols` if they are series. A pandas
+        series is one column, and an xarray array is read as a frame. A Dask array, or three
+        columns of a Dask frame, may stay on a cluster: see `client`.
     row_graph, col_graph : sparse or dense array, labelled graph or NetworkX graph, optional
         Edge weights or a whole similarity matrix, larger for more alike; or a list of such
         graphs, whose weights are learned. Read as undirected, without self-loops. A graph
@@ -64,9 +65,10 @@ def complete(
     row_features, col_features : array, sparse matrix or data frame, optional
         A row for each node, aligned as a graph is. Numbers, categories and gaps.
     method : str or options, default "auto"
-        "bayes", "gp", "copula", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or `Bayes`, `GP`,
-        `Copula`, `SGMC` or `GMC` options. "auto" blends methods and plain remedies, such as means
-        and interpolation, by how they do on held-out entries of each kind of gap.
+        "bayes", "gp", "series", "copula", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear", or
+        `Bayes`, `GP`, `TimeSeries`, `Copula`, `SGMC` or `GMC` options. "auto" blends methods and
+        plain remedies, such as means and interpolation, by how they do on held-out entries of each
+        kind of gap.
     shape : (int, int), optional
         The shape, for (rows, cols, values). Otherwise the graphs or the positions give it.
     weights : array, optional

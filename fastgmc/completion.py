@@ -145,7 +145,7 @@ class Completion:
             return self._state.estimates(host)
 
     def filled(self) -> Any:
-        """`to_dense`, but with the observed values kept exactly; a data frame if labelled.
+        """`to_dense`, but with the observed values kept exactly; labelled as the input was.
 
         A column of labels gets its likeliest one. A frame's other columns keep their dtypes where
         the estimates fit them, so a boolean or integer column with gaps comes back as floats.
@@ -336,7 +336,8 @@ class Completion:
     ) -> "Completion":
         """A new `Completion` with more rows, columns or entries, without a refit.
 
-        Known columns stay as they are, and so do known rows that get no new entry.
+        Known columns stay as they are, and so do known rows that get no new entry. New steps
+        of a path are a forecast, placed in time by their labels or else by their edges.
 
         Parameters
         ----------

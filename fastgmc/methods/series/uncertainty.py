@@ -9,6 +9,7 @@ from fastgmc.methods.series.scaling import Scaling
 
 PRIOR_VALUES = 8  # of the usual size, that the noise of a step or a series is averaged with
 BURST = np.array([1, 2, 4, 8, 4, 2, 1]) / 8  # how far the steps around one tell of its noise
+PRIOR_GAPS = 60  # of the usual hardship, that a series' own are averaged with
 TINY = 1e-12
 
 
@@ -29,12 +30,23 @@ class Noise(NamedTuple):
         usual = _shrunk_means(squares, known)
         variances = scaling.restored(filled.means, usual)[1] + TINY
         series = variances.mean(axis=0, dtype=float)
+        hardships = _hardships(filled.departures**2 / usual, ~known)
         surprises, counts = (
             np.convolve(x.sum(axis=1), BURST)[len(BURST) // 2 :][: len(x)]
             for x in (squares / usual, known)
         )
         bursts = (surprises + PRIOR_VALUES) / (counts + PRIOR_VALUES)
-        return cls(bursts * (variances / series).mean(axis=1), series, usual)
+        return cls(bursts * (variances / series).mean(axis=1), series * hardships, usual)
+
+
+def _hardships(squares: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """How much harder each series' gaps are than its known values, against the others'.
+
+    It is taken in logs, so that one long outage does not widen all of a series' intervals.
+    """
+    logs, counts = np.log(squares + 0.01) * gaps, gaps.sum(axis=0)
+    pooled = logs.sum() / max(counts.sum(), 1)
+    return np.exp((logs.sum(axis=0) - counts * pooled) / (counts + PRIOR_GAPS))
 
 
 def gap_variances(filled: Filled, known: np.ndarray) -> np.ndarray:
