@@ -4,12 +4,14 @@ Each function draws on the axes that it is given, or on a new figure, and return
 """
 
 from itertools import groupby
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fastgmc import graphs
 from fastgmc.completion import Completion
+from fastgmc.errors import InputError
 from fastgmc.extras import import_extra
 from fastgmc.inputs.checks import instance_of, whole_number
 from fastgmc.inputs.nodes import read_nodes
@@ -66,14 +68,22 @@ def series(
     Parameters
     ----------
     fit : Completion
-    label : label or position, optional
-        Of the series, on the shorter side. By default, the one with most gaps.
+    label : optional
+        Of the series, or its position in a fit without labels. By default, the one with most gaps.
+        Time is the side that is labelled by times, or else the longer.
     level : float, default 0.9
     steps : slice, optional
         The positions to show, with the steps in the order of their labels.
     """
-    axis = int(instance_of(fit, "fit", Completion).shape[1] > fit.shape[0])
-    labels, observed = (fit.row_labels, fit.col_labels), fit.observed
+    observed, labels = (
+        instance_of(fit, "fit", Completion).observed,
+        (fit.row_labels, fit.col_labels),
+    )
+    if steps and not all(isinstance(x, Integral | None) for x in (steps.start, steps.stop)):
+        raise InputError(
+            f"steps must be a slice of positions, such as slice(-200, None): {steps!r}."
+        )
+    axis = max((0, 1), key=lambda k: (_are_times(labels[k]), len(labels[k])))
     names, times = labels[1 - axis].tolist(), labels[axis]
     if label is None:
         label = names[np.bincount(observed.coords[1 - axis], minlength=len(names)).argmin()]
@@ -84,6 +94,8 @@ def series(
 
     shown = np.argsort(times, kind="stable")[steps or slice(None)]
     times, values = times[shown], values[shown]
+    if times.dtype == object:  # Matplotlib cannot place a pandas period
+        times = np.array([getattr(time, "start_time", time) for time in times], object)
     gaps = np.isnan(values)
     filled, low, high = (np.where(gaps, x[shown], values) for x in (estimates, low, high))
     near_gap = np.convolve(gaps, np.ones(3))[1:-1] > 0  # so that fills join up with the values
@@ -127,6 +139,10 @@ def spectrum(graph: Any, k: int = 50, ax: Any = None) -> Any:
     )
     ax.set(title="Spectrum", xlabel="number", ylabel="eigenvalue")
     return ax
+
+
+def _are_times(labels: np.ndarray) -> bool:
+    return labels.dtype.kind in "mM" or hasattr(labels[0], "year")
 
 
 def _new_axes(count: int = 1) -> Any:

@@ -86,6 +86,8 @@ def fits():
     walks = rng.normal(size=(120, 4)).cumsum(axis=0)
     walks[rng.random(walks.shape) < 0.1] = walks[30:50, 1] = walks[70] = walks[-4:] = np.nan
     yield "blend", complete(walks, graphs.path(120)), True
+    cycles = np.sin(np.arange(120)[:, None] * np.pi / 4) + walks / 9
+    yield "series", complete(cycles, graphs.path(120), method="series"), True
     few = fastgmc.datasets.ratings((40, 30), 280)
     yield "sparse", few.complete(method=short), False
     yield "weighted", complete(real, weights=1 + 9 * rng.random(SHAPE), method=short), True

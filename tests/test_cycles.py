@@ -89,6 +89,13 @@ def test_a_cycle_may_keep_to_the_wall_clock_or_to_the_sun(is_local, rng):
     assert (rhythm.cycles[0].period, len(rhythm.cycles), rhythm.is_local) == (24, 1, is_local)
 
 
+def test_months_are_even_steps(rng):
+    months = pd.date_range("1990-01-01", periods=300, freq="MS")
+    frame = pd.DataFrame(sensors(lambda t: wave(t, 12) + t / 5, np.arange(300), rng), months)
+    assert periods_of(frame, graphs.path(months)) == [12]
+    assert periods_of(frame, graphs.path(months, periods=12)) == [12]
+
+
 HALF_HOURS = pd.date_range("2024-01-01", periods=400, freq="30min")
 
 

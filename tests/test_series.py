@@ -95,6 +95,25 @@ def test_a_spike_does_not_drag_its_neighbours(rng):
     assert np.abs(errors[spikes, 1]).mean() < 0.3
 
 
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_wild_value_does_not_shift_its_series(length, rng):
+    truth = daily(rng)
+    observed = hide(truth, 0.8)
+    observed[500 : 500 + length, 0] = -9999
+    fit = complete(observed, graphs.path(1000), method="series", scales="shared")
+    assert gap_rmse(fit, truth, observed) < 0.25
+
+
+@pytest.mark.parametrize("every", [3, 6])
+def test_a_sensor_that_is_rarely_read_keeps_its_noise(every, rng):
+    truth, rows = daily(rng), np.flatnonzero(np.arange(1000) % every)
+    observed = truth.copy()
+    observed[rows, 0] = np.nan
+    fit = complete(observed, graphs.path(1000))
+    assert gap_rmse(fit, truth, observed) < 0.16
+    assert coverage(fit, rows, 0, truth[rows, 0]) > 0.7
+
+
 def test_counts_keep_their_total(rng):
     truth = rng.poisson(np.exp(1.5 * (daily(rng, noise=0) - 9)))
     observed = hide(truth, 0.6)
@@ -192,11 +211,55 @@ def test_a_folded_forecast_follows_the_latest_hour_and_widens(rng):
     assert high[1] - low[1] > 2 * (high[0] - low[0])
 
 
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_a_forecast_keeps_a_trend(is_folded, rng):
+    truth = daily(rng) + 0.1 * np.arange(1000)[:, None]
+    past = pd.DataFrame(hide(truth, 0.9), HOURS.tz_convert("UTC"))
+    path = graphs.path(past.index)
+    fit = complete(past[:950], graphs.path(past.index[:950]) if is_folded else path)
+    fit = fit.fold_in(row_graph=path) if is_folded else fit
+    assert list(fit.summary().cycles) == [24]
+    assert rms(fit.to_dense()[950:] - truth[950:]) < 0.6  # the last day again is off by 3.8
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.period_range("2024-01", periods=1000, freq="h"),
+        pd.bdate_range("2020-01-01", periods=1000),
+        pd.date_range("1940-01-01", periods=1000, freq="MS"),
+    ],
+)
+def test_new_steps_are_placed_by_any_labels_of_time(labels, rng):
+    truth = daily(rng)
+    frame = pd.DataFrame(hide(truth, 0.9), labels)
+    fit = complete(frame[:950], graphs.path(950), method="series").fold_in(frame[950:] * np.nan)
+    assert rms(fit.to_dense()[950:] - truth[950:]) < 0.45
+
+
+def test_folded_steps_fill_each_other_and_move_the_forecast(rng):
+    truth = rng.normal(size=(1000, 4)).cumsum(axis=0)
+    frame = pd.DataFrame(hide(truth, 0.7), HOURS)
+    fit = complete(frame[:800], graphs.path(HOURS[:800])).fold_in(row_graph=graphs.path(HOURS))
+    errors = fit.fold_in(frame[800:990]).filled().to_numpy() - truth
+    assert rms(errors[800:990]) < 1.2 * rms((interpolated(frame) - truth)[800:990])
+    assert rms(errors[990]) < 3
+
+
+def test_a_station_that_is_folded_in_keeps_its_own_level(rng):
+    truth = daily(rng)
+    fit = complete(hide(truth, 0.9), graphs.path(1000), method="series")
+    new = truth[:, :1] + 5
+    assert rms(fit.fold_in(hide(new, 0.3)).to_dense()[:, -1:] - new) < 0.4
+
+
 def test_a_series_comes_back_as_one(rng, tmp_path):
     series = pd.Series(hide(daily(rng, n=1), 0.8)[:, 0], HOURS, name="load")
     fit = complete(series, graphs.path(HOURS), validation=series.notna() & (HOURS.day == 9))
     pd.testing.assert_series_equal(fit.filled().where(series.notna()), series)
     assert not fit.filled().isna().any()
+    later = fit.fold_in(pd.Series([7.0], [HOURS[-1] + HOURS.freq])).filled()
+    assert (later.name, later.iloc[-1]) == ("load", 7)
     fit.save(tmp_path / "fit", include_data=True)
     loaded = fastgmc.load(tmp_path / "fit").filled()
     pd.testing.assert_series_equal(loaded, fit.filled(), check_freq=False)

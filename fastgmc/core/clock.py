@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+NEAR_USUAL = 0.12  # as a month's length is to 31 days
 FINEST = 3  # cells of the grid in a usual step, where the stamps are irregular
 
 
@@ -17,7 +18,7 @@ class Cycle(NamedTuple):
 
 @dataclass(frozen=True)
 class Clock:
-    """Times are counted in usual steps: the median spacing is 1.
+    """Times are counted in `usual_step`s.
 
     Attributes
     ----------
@@ -59,3 +60,9 @@ def lags_within(times: np.ndarray) -> tuple[list[int], list[float]]:
     """Doubling numbers of steps, up to a quarter of these ascending times, and their spans."""
     lags = [2**k for k in range(max(1, len(times).bit_length() - 2))]
     return lags, [float(np.median(times[lag:] - times[:-lag])) for lag in lags]
+
+
+def usual_step(spacings: np.ndarray) -> float:
+    """The mean of those near the median, so that months of any length are one step apart."""
+    median = np.quantile(spacings, 0.5, method="lower")
+    return float(median + np.mean(spacings[np.abs(spacings / median - 1) < NEAR_USUAL] - median))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastgmc.core.clock import usual_step
 from fastgmc.core.graphs import CyclicGraph
 from fastgmc.core.labels import Labels, RowNumbers
 from fastgmc.errors import InputError
@@ -32,7 +33,7 @@ def path(steps: Any, periods: Any = None) -> Any:
         Smoothing on that graph interpolates linearly in time.
     periods : number, duration or list of them, optional
         The lengths of the series' cycles, which are otherwise found from the data. Numbers are in
-        the units of `steps` or, for time stamps, count the median spacing. Durations are
+        the units of `steps` or, for time stamps, count the usual spacing. Durations are
         timedeltas or, with pandas, text such as "24h". ``()`` says that there are no cycles.
 
     Returns
@@ -58,10 +59,12 @@ def path(steps: Any, periods: Any = None) -> Any:
     weights = usual / np.maximum(gaps, usual / HEAVIEST)
     onward = sparse.csr_array((weights, (order[:-1], order[1:])), (len(times), len(times)))
     nodes = _path_nodes(steps, are_distinct=bool(gaps.all()), are_dates=times.dtype.kind == "M")
-    step, is_duration = usual, times.dtype.kind in "mM"
-    if is_duration and periods is not None:
-        step = usual * _nanoseconds(np.ones(1, np.diff(times).dtype)[0])
-    adjacency = _with_periods((onward + onward.T).tocsr(), periods, step, is_duration)
+    adjacency = (onward + onward.T).tocsr()
+    if periods is not None and times.dtype.kind in "mM":
+        tick, count = _nanoseconds(np.ones(1, np.diff(times).dtype)[0]), usual_step(1 / weights)
+        adjacency = _with_periods(adjacency, periods, count, usual * tick)
+    else:
+        adjacency = _with_periods(adjacency, periods, 1 / usual)
     return with_labels(adjacency, nodes)
 
 
@@ -93,20 +96,20 @@ def grid(*shape: Any) -> sparse.csr_array:
 
 
 def _with_periods(
-    adjacency: sparse.csr_array, periods: Any, step: float, is_duration: bool = False
+    adjacency: sparse.csr_array, periods: Any, unit: float, nanoseconds: float | None = None
 ) -> sparse.csr_array:
-    """`step` is the median spacing: in nanoseconds if it `is_duration`."""
+    """An edge of weight 1 lasts so many `nanoseconds`, and a period of 1 is `unit` such edges."""
     if periods is None:
         return adjacency
     lengths = []
     for period in periods if is_sequence(periods) else [periods]:
         if not isinstance(period, str | timedelta | np.timedelta64):
-            lengths.append(positive(period, "Each of periods") / (1 if is_duration else step))
-        elif is_duration:
-            lengths.append(_nanoseconds(period) / step)
+            lengths.append(positive(period, "Each of periods") * unit)
+        elif nanoseconds:
+            lengths.append(_nanoseconds(period) / nanoseconds)
         else:
             raise InputError(f"The period {period!r} is a duration, but steps has no time stamps.")
-        if not lengths[-1] >= 2:
+        if not lengths[-1] > 1.9:
             raise InputError(f"The period {period!r} is shorter than two of the usual steps.")
     graph = CyclicGraph(adjacency)
     graph.periods = tuple(sorted(set(lengths)))

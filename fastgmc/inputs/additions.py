@@ -54,6 +54,8 @@ def read_new_entries(
         raw = _listed_entries(observed, weights, markers, labels, sizes)
     else:
         values, theirs = strip_labels(observed, known.axes)
+        if theirs.wrapper and theirs.wrapper.name is None and values.shape[1] == sizes[1] == 1:
+            theirs = replace(theirs, labels=(theirs.labels[0], labels[1]))  # the fit's one series
         types = _with_new_levels(known.axes, theirs)
         weights = align_companion(weights, observed, theirs, "weights")
         if labels[0] and has_default_index(observed) and len(observed) != sizes[0]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from fastgmc.core.clock import Clock, Cycle
+from fastgmc.core.clock import Clock, Cycle, usual_step
 from fastgmc.core.labels import Labels
 from fastgmc.core.sides import SideInformation
 
@@ -25,13 +25,14 @@ def read_clock(
         path = side.path if graph is side.graph else SideInformation(side.size, graph).path
         if path is None or not path.links.all():
             continue
-        usual = np.median(path.links)
+        links = path.links.clip(np.median(path.links) / LONGEST_STEP)
+        usual = links.max() / usual_step(links.max() / links)
         times = np.empty(side.size)
-        times[path.order] = np.append(0, np.cumsum(usual / path.links.clip(usual / LONGEST_STEP)))
+        times[path.order] = np.append(0, np.cumsum(usual / links))
         stamps, (first, last) = _stamps(labels, np.arange(side.size)), path.order[[0, -1]]
         if (first > last) if stamps is None else (stamps[first] > stamps[last]):
             times = times[last] - times
-        cycles = None if named is None else tuple(Cycle(float(usual * x)) for x in named)
+        cycles = None if named is None else tuple(Cycle(round(float(usual * x), 9)) for x in named)
         clock = Clock(times, None, cycles, float(usual))
         return clock if labels is None or stamps is None else _with_stamps(clock, labels, stamps)
     return None
@@ -42,11 +43,13 @@ def times_of_new(
 ) -> np.ndarray:
     """Of the nodes that follow the clock's own, up to `size`. NaN where nothing tells.
 
-    Their labels tell, or else a chain of edges from the first or the last step.
+    Their labels tell, or else a chain of edges from the first or the last step, or else the order
+    of labels that come after the last.
     """
     ends = np.array([np.nanargmin(clock.times), np.nanargmax(clock.times)])
     nodes = np.append(ends[1], np.arange(len(clock.times), size))
-    if labels and np.isfinite(clock.tick) and (stamps := _stamps(labels, nodes)) is not None:
+    stamps = _stamps(labels, nodes)
+    if labels and stamps is not None and np.isfinite(clock.tick):
         stamps = stamps + _offsets(labels, stamps) * is_local
         return clock.times[ends[1]] + (stamps[1:] - stamps[0]) / clock.tick
     nodes = np.append(ends[0], nodes)
@@ -58,17 +61,31 @@ def times_of_new(
             found = np.where(after <= before, after, -before)
             found = found + clock.times[ends[(after <= before).astype(int)]]
             return np.where(np.isfinite(found), found, np.nan)
+    if stamps is not None and _are_times(labels) and (stamps[1:] > stamps[0]).all():
+        return clock.times[ends[1]] + np.argsort(np.argsort(stamps))[1:]
     return np.full(size - len(clock.times), np.nan)
+
+
+def _are_times(labels: Labels | None) -> bool:
+    return labels is not None and (
+        labels.values.dtype.kind == "M" or _are_periods(labels.values[:1])
+    )
+
+
+def _are_periods(values: np.ndarray) -> bool:
+    return values.dtype == object and all(type(x).__name__ == "Period" for x in values)
 
 
 def _stamps(labels: Labels | None, nodes: np.ndarray) -> np.ndarray | None:
     """These nodes' labels as floats, in seconds if they are times. None if they are neither."""
-    if labels is None or (kind := labels.values.dtype.kind) not in "iufmM":
+    if labels is None:
         return None
-    values = labels.values[nodes]
+    values, kind = labels.values[nodes], labels.values.dtype.kind
+    if _are_periods(values):
+        return np.array([period.ordinal for period in values], float)
     if kind in "mM":
         return values.astype(f"{kind}8[us]").view(np.int64) / 1e6
-    return values.astype(float)
+    return values.astype(float) if kind in "iuf" else None
 
 
 def _with_stamps(clock: Clock, labels: Labels, stamps: np.ndarray) -> Clock:

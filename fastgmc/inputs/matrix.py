@@ -146,6 +146,8 @@ def _two_dimensional(shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) != 2:
         raise InputError(
             f"observed must be a matrix, or a tuple (rows, cols, values), but its shape is {shape}."
+            + " For one series, pass a pandas series, or an array as values[:, None]."
+            * (len(shape) == 1)
         )
     return int(shape[0]), int(shape[1])
 

@@ -137,7 +137,8 @@ def node_positions(
         if nodes.values.dtype.kind not in "iuf":
             raise InputError(
                 f"{name} has labels, such as {nodes.example()!r}, but that side of observed has "
-                "none. Pass observed as a data frame or as its columns."
+                "none. Pass observed as a data frame that has them, in its index or its first "
+                "column, or as columns (rows, cols, values)."
             )
         return None, positions(nodes.values, f"{name}, whose labels are positions here,")
     extended, places = labels.extended(nodes)

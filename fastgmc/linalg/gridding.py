@@ -23,3 +23,10 @@ def bridged(table: np.ndarray, ring: int | None = None) -> np.ndarray:
         if len(known := np.flatnonzero(~np.isnan(column))):
             out[:] = np.interp(steps, known, column[known], period=ring)
     return filled.T
+
+
+def roughness(table: np.ndarray) -> np.ndarray:
+    """For each column, the white noise that would bend it as much from one value to the next."""
+    bends = (np.abs(np.diff(column[~np.isnan(column)], 2)) for column in table.T)
+    # Of normal noise with a deviation of 1, the mean bend is about 2.
+    return np.array([own.mean() / 2 if len(own) else 0 for own in bends], table.dtype)

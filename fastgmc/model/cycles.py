@@ -14,8 +14,9 @@ from scipy import fft
 from fastgmc.core.clock import Clock, Cycle, grid_of
 from fastgmc.core.entries import EntrySet
 from fastgmc.core.lines import LineStatistics
-from fastgmc.linalg.gridding import bridged, on_grid
+from fastgmc.linalg.gridding import bridged, on_grid, roughness
 from fastgmc.linalg.harmonics import MAX_HARMONICS, Profile, fit_profiles
+from fastgmc.linalg.trends import slopes_of
 
 MAX_SERIES, MAX_CELLS = 32, 2**22  # that are searched; at least four series are, however long
 FEWEST_VALUES = 24  # in a series
@@ -47,7 +48,7 @@ def find_rhythm(data: EntrySet, axis: int, clock: Clock) -> Rhythm:
     series = _standard_series(data, axis)
     if not series.size or clock.cycles == ():
         return Rhythm()
-    found = []
+    series, found = _about_the_trend(clock.times, series), []
     for is_local in (False, True)[: 1 + (clock.shifts is not None)]:
         times = clock.read(is_local)
         periods = [x.period for x in clock.cycles] if clock.cycles else _search(times, series)
@@ -69,12 +70,20 @@ def _without_cycles(
 ) -> tuple[np.ndarray, list[Cycle]]:
     """What is left of `series`, of shape (len(times), k) with NaN for gaps, and the cycles."""
     total = before = np.nansum(series**2, dtype=float) or 1.0
-    rest, count, cycles = series, np.count_nonzero(~np.isnan(series)), []
+    rest, order, cycles = series, np.argsort(times, kind="stable"), []
     for profile, rest in fit_profiles(times, series, periods):
-        after, freedom = np.nansum(rest**2, dtype=float), 1 - profile.coefficients.size / count
-        explained, before = before - after / max(freedom, 0.1), after
+        after = np.nansum(rest**2, dtype=float)
+        by_chance = len(profile.coefficients) * np.sum(roughness(rest[order]) ** 2)
+        explained, before = before - after - by_chance, after
         cycles.append(Cycle(profile.period, max(float(explained / total), 0.0)))
     return rest, cycles
+
+
+def _about_the_trend(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Standardised anew, so that a steep trend does not hide a cycle."""
+    rest = series - slopes_of(times, series) * (times - times.mean())[:, None]
+    rest -= np.nanmean(rest, axis=0)
+    return (rest / np.maximum(np.nanstd(rest, axis=0), 1e-4)).astype(np.float32)
 
 
 def _standard_series(data: EntrySet, axis: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from fastgmc.model.posterior import Padded, Posteriors
 from fastgmc.model.prior import UNLINKED, NodePrior, RowSpace
 from fastgmc.model.timeline import Timeline
 
-BREADTHS = np.geomspace(1 / UNLINKED, UNLINKED, 120)
+SMOOTHING_TURNS = 8  # among new steps; more change little
 STRAYING = 1.5  # how much further from its neighbours a new row is than a fitted one, in variance
 
 
@@ -66,8 +66,7 @@ def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -
         presence = np.append(own.presence[: new.n_known], added)
         prior = replace(prior, attributes=replace(own, presence=presence))
     posteriors = Posteriors(host, model, prior)
-    has_entries = new.entries.counts(0) > 0
-    informed = has_entries.copy()
+    informed = new.entries.counts(0) > 0
     if edges is not None:
         to_known = edges[new.n_known :, : new.n_known]
         met = np.unique(to_known.indices)
@@ -82,13 +81,11 @@ def fold_rows(host: CpuBackend, model: Model, prior: NodePrior, new: Arrivals) -
         informed[newcomers] |= features.is_known
     space.move(newcomers, points - space.points(newcomers))
     _set_variances(posteriors, newcomers, prior.variances(newcomers))
-    steps = newcomers[:0] if new.times is None else newcomers[np.isfinite(new.times)]
-    timeline = prior.timeline and _longer(prior.timeline, new.times)
-    _place_in_time(posteriors, space, timeline, steps)
-    _update(posteriors, space, new)
-    if timeline:  # the steps that have no entries also follow those that have just had theirs
-        timeline = replace(timeline, is_informed=timeline.is_informed | has_entries)
-        _place_in_time(posteriors, space, timeline, steps[~has_entries[steps]])
+    timeline, steps = prior.timeline and _longer(prior.timeline, new.times), newcomers[:0]
+    if timeline is None:
+        _update(posteriors, space, new)
+    else:
+        timeline, steps = _update_in_time(posteriors, space, new, timeline)
 
     informed[: new.n_known] = informed[steps] = True
     if edges is not None and not informed.all():  # rows that know only other new rows
@@ -105,18 +102,39 @@ def _longer(timeline: Timeline, times: np.ndarray | None) -> Timeline:
     return replace(timeline, clock=clock, is_informed=np.pad(timeline.is_informed, (0, len(times))))
 
 
+def _update_in_time(
+    posteriors: Posteriors, space: RowSpace, new: Arrivals, timeline: Timeline
+) -> tuple[Timeline, np.ndarray]:
+    """`_update`, where steps that had no entries follow those beside them. Gives those too."""
+    has_entries = new.entries.counts(0) > 0
+    steps = np.flatnonzero(~timeline.is_informed & np.isfinite(timeline.clock.times))
+    fresh, empty = steps[has_entries[steps]], steps[~has_entries[steps]]
+    _place_in_time(posteriors, space, timeline, fresh)
+    _update(posteriors, space, new)
+    timeline = replace(timeline, is_informed=timeline.is_informed | has_entries)
+    # Each was placed by the earlier steps alone. Now they smooth each other, by turns.
+    order = fresh[np.argsort(timeline.clock.times[fresh], kind="stable")]
+    for turn in range(SMOOTHING_TURNS if len(fresh) > 1 else 0):
+        own = np.sort(order[turn % 2 :: 2])
+        _place_in_time(posteriors, space, timeline, own)
+        entries = new.entries.subset(np.isin(new.entries.rows, own))
+        _update(posteriors, space, replace(new, entries=entries))
+    is_stale = (empty >= new.n_known) | has_entries[timeline.beside(empty)].any(axis=0)
+    _place_in_time(posteriors, space, timeline, empty[is_stale])
+    return timeline, steps
+
+
 def _place_in_time(
-    posteriors: Posteriors, space: RowSpace, timeline: Timeline | None, steps: np.ndarray
+    posteriors: Posteriors, space: RowSpace, timeline: Timeline, steps: np.ndarray
 ) -> None:
-    """Move new steps to what their time foretells, with the breadth that has that variance."""
-    if timeline is None or not len(steps):
+    """Move these steps to what their time foretells, with the breadth that has that variance."""
+    if not len(steps):
         return
     prior, beside = posteriors.prior, timeline.beside(steps)
     means, variances = timeline.predict(steps, beside, np.array([space.points(x) for x in beside]))
     space.move(steps, means - space.points(steps))
-    totals = np.minimum(np.outer(BREADTHS, prior.narrowing), 1) @ posteriors.metric.diagonal()
-    inherited = space.rows.variance[beside].mean(axis=0)
-    prior.breadths[steps] = np.interp(STRAYING * variances + inherited, totals, BREADTHS)
+    inherited = space.rows.variance[beside].min(axis=0)
+    prior.breadths[steps] = prior.breadths_with(STRAYING * variances + inherited, space.metric)
     _set_variances(posteriors, steps, prior.variances(steps))
 
 

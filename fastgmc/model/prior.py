@@ -18,6 +18,7 @@ from fastgmc.model.features import FeatureBlock
 from fastgmc.model.timeline import Timeline
 
 UNLINKED = 1e6  # the breadth of a node with no neighbours, at which nothing is narrowed
+BREADTHS = np.geomspace(0.1, UNLINKED, 70)
 
 
 class RowSpace:
@@ -121,6 +122,12 @@ class NodePrior:
             return variances
         explained = np.outer(self.attributes.presence[nodes], 1 - self.attributes.narrowing)
         return np.minimum(variances, 1 - explained)
+
+    def breadths_with(self, variances: np.ndarray, metric: np.ndarray) -> np.ndarray:
+        """Those at which nodes have these variances, under the metric of their `RowSpace`."""
+        weights = np.sum(self.root * (metric @ self.root), axis=0)
+        totals = np.minimum(np.outer(BREADTHS, self.narrowing), 1) @ weights
+        return np.interp(variances, totals, BREADTHS)
 
 
 def given_prior(covariance: np.ndarray, n_nodes: int) -> NodePrior:

@@ -31,6 +31,7 @@ from fastgmc.model.timeline import Timeline
 
 MAX_NODES, MAX_ENTRIES = 20_000, 2_000_000  # to learn from; more would not change the weights
 LEAST_DEPARTURE = 0.2  # of the variance of a node with no neighbours
+LEAST_INNOVATION = 0.1  # of the mean one, in any direction, as estimates are smoother than truth
 FEWEST_STEPS = 16  # with entries, to learn how they go on
 LEAST_LEFT = 0.01  # of that variance, by its features, so that entries can still move it
 
@@ -44,7 +45,22 @@ def learn_prior(
     if side.clock is None or is_informed.sum() < FEWEST_STEPS:
         return prior
     points = space.points(np.arange(side.size))
-    return replace(prior, timeline=Timeline.learn(side.clock, is_informed, points, space.metric))
+    timeline = Timeline.learn(side.clock, is_informed, points, space.metric)
+    if prior.attributes or model.cells:  # which are tied to the prior's axes
+        return replace(prior, timeline=timeline)
+    # Neighbours in time differ by the cycles too, but those are foreseen.
+    linked = timeline.innovations(points)
+    linked += (
+        LEAST_INNOVATION * np.vdot(linked, space.metric) / len(linked) * _inverse(space.metric)
+    )
+    root, narrowing = joint_axes(prior.root @ prior.root.T + linked, linked)
+    prior = replace(prior, root=root, narrowing=narrowing, timeline=timeline)
+    breadths = prior.breadths_with(space.rows.variance, space.metric).clip(1)
+    return replace(prior, breadths=breadths)
+
+
+def _inverse(metric: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(metric, 1e-6, hermitian=True)
 
 
 def _timeless_prior(
@@ -104,7 +120,10 @@ def _timeless_prior(
         linked = linked + LEAST_DEPARTURE * alone
     usual = max(np.vdot(linked, space.metric), 1e-12)
     broad = alone + by_features + total * (lost / size)
-    root, narrowing = joint_axes(broad, linked * (1 + lost / usual))
+    # A few nodes that happen to have one level do not show that the next will have it.
+    level = np.zeros(total.shape)
+    level[0, 0] = (1 + model.variety(1 - axis, model.scale or 1.0)) / len(known) ** 2
+    root, narrowing = joint_axes(broad + level, linked * (1 + lost / usual) + level)
     breadths = np.where(has_edges, 1.0, UNLINKED)
     # The method knows how much variance the graph leaves about a node that has no entries.
     empty = has_edges & (counts == 0)

@@ -42,8 +42,9 @@ class Summary:
         How much of the differences between rows, and between columns, each of their graphs, their
         features and their pattern of entries explains.
     cycles : dict
-        For each cycle along a path graph, its period in the median spacing of the steps, and the
-        share of the series' variance that repeats with it and with no shorter one.
+        For each cycle along a path graph, its period in the usual spacing of the steps, and the
+        share of the series' variance about their trends that repeats with it and with no
+        shorter one.
     scales : "shared", "columns" or "rows"
         Which have units of their own. Errors are then in their standard deviations.
     kinds : dict

@@ -121,6 +121,7 @@ def write_timeline(timeline: Timeline) -> Document:
         "profiles": [
             {"period": x.period, "coefficients": x.coefficients} for x in timeline.profiles
         ],
+        "slopes": timeline.slopes,
         "spans": timeline.spans,
         "persistence": timeline.persistence,
         "variances": timeline.variances,
@@ -140,6 +141,7 @@ def read_timeline(document: Document, n_nodes: int, width: int) -> Timeline:
         clock,
         checked(document["informed"], (n_nodes,), bool),
         profiles,
+        checked(document["slopes"], (width,)),
         checked(document["spans"], (n_spans,)),
         checked(document["persistence"], (n_spans, width)),
         checked(document["variances"], (width,)),

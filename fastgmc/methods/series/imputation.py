@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgmc.linalg.gridding import bridged, roughness
 from fastgmc.methods.series.spectra import Spectrum
 
 # Of conjugate gradients. A draw starts from the last one, so what few steps leave is still a draw.
 DRAW_STEPS, MEAN_STEPS, REDUCTION = 12, 120, 1e-5
 SPIKE = 8.0  # times its step's usual surprise, from which a value is noise and is left out
 LEAST_TYPICAL = 0.3  # surprise of a series, in the model's deviations
+RECURRING = 12  # like spikes in a series, from which more are expected in its gaps
 PRIOR_VALUES = 3  # of the usual surprise, that those of one step are averaged with
 
 
@@ -26,7 +28,7 @@ class Filled(NamedTuple):
     means : ndarray
         In the gaps, and for each known value as the rest predict it.
     departures : ndarray
-        Of one draw from those means: in a known cell, of its own value.
+        Of one draw from those means: in a known cell, of its own value from what that draw says.
     """
 
     means: np.ndarray
@@ -36,19 +38,23 @@ class Filled(NamedTuple):
 def fill(
     spectrum: Spectrum,
     table: np.ndarray,
-    guess: np.ndarray,
+    cyclic: np.ndarray,
     n_lessons: int,
     rng: np.random.Generator,
     go_on: Callable[[float], bool],
 ) -> Filled:
-    """`table` has NaN for gaps, and `guess` is a rough fill of it.
+    """`table` has NaN for gaps, and `cyclic` is roughly the part of it that repeats.
 
     `go_on` gets the mean squared surprise after each lesson, and may end them early.
     """
     gaps = np.isnan(table)
-    drawn = guess = np.where(gaps, guess, table)
+    guess = cyclic + bridged(table - cyclic, ring=len(table))
     if spectrum.n_lessons:  # a draw is then better to learn from than the guess
         drawn = _draw(spectrum, guess, gaps, rng)
+    else:  # from a smooth start, a series that is rarely read would seem to have no noise
+        drawn = guess + gaps * roughness(table - cyclic) * rng.standard_normal(
+            table.shape, np.float32
+        )
     for _ in range(n_lessons):
         spectrum.learn(drawn)
         surprises = spectrum.precision(drawn) * np.sqrt(spectrum.local_variances) * ~gaps
@@ -60,11 +66,16 @@ def fill(
             break
     means = conditional_means(spectrum, guess, gaps, MEAN_STEPS)
     means -= spectrum.precision(means) * spectrum.local_variances * ~gaps
-    known = ~np.isnan(table)
-    departures = np.where(known, table, drawn) - means
-    # Spikes will come in the gaps as often, and may all point one way, as showers do.
-    means += (departures * (known & gaps)).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    return Filled(means, departures)
+    known, own = ~np.isnan(table), spectrum.precision(drawn) * spectrum.local_variances
+    departures = np.where(gaps, np.where(known, table, drawn) - means, own)
+    return Filled(means + _mean_of_spikes(departures * (known & gaps), known), departures)
+
+
+def _mean_of_spikes(spikes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Of each series, as far as they keep coming and point one way, as showers do."""
+    totals, squares = spikes.sum(axis=0, dtype=float), np.square(spikes, dtype=float).sum(axis=0)
+    proven = np.maximum(1 - RECURRING * squares / (totals**2 + 1e-30), 0)
+    return (proven * totals / np.maximum(known.sum(axis=0), 1)).astype(np.float32)
 
 
 def _draw(

@@ -1,47 +1,66 @@
-"""Bring each series to one scale, on which its noise does not grow with its level."""
+"""Bring each series to one scale, on which it has no trend and an even noise."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastgmc.linalg.trends import lasting_slopes
+
 LEAST_GAIN = 0.02  # in log-likelihood for each value, for square roots to be taken
-MARGIN = 0.01  # of the spread, by which the origin of the roots lies below the lowest value
+MARGIN = 0.2  # of the spread, by which the origin of the roots lies below the lowest value
+WILD = 3  # times the range of nearly all of a series' values, beyond it
 JUDGED_STEPS = 20_000
 
 
 class Scaling(NamedTuple):
-    """Arrays of shape (n_series,). Where `is_rooted`, values become ``sqrt(value - origin)``."""
+    """Arrays of shape (n_series,). Tables have a row for each step, from the first on.
+
+    Where `is_rooted`, values become ``sqrt(value - origin)``. Then a line is taken out.
+    """
 
     is_rooted: np.ndarray
     origins: np.ndarray
     centres: np.ndarray
+    slopes: np.ndarray
     spreads: np.ndarray
 
     @classmethod
-    def learn(cls, table: np.ndarray, are_alike: bool) -> "Scaling":
-        """From (n_steps, n_series) with NaN for gaps. Series that `are_alike` share one choice."""
+    def learn(cls, table: np.ndarray, periods: list[float], are_alike: bool) -> "Scaling":
+        """From a table with NaN for gaps. Series that `are_alike` all get roots, or none does."""
         origins = np.nanmin(table, axis=0) - MARGIN * np.nanstd(table, axis=0) - np.float32(1e-6)
         gains = np.array([_gain_of_roots(x) for x in (table - origins).T])
-        is_rooted = (
-            np.full(len(gains), gains.mean()) > LEAST_GAIN if are_alike else gains > LEAST_GAIN
-        )
-        bent = cls(is_rooted, origins, np.zeros_like(origins), np.ones_like(origins))(table)
-        spreads = np.nanstd(bent, axis=0, dtype=float).astype(np.float32)
-        centres = np.nanmean(bent, axis=0, dtype=float).astype(np.float32)
-        return cls(is_rooted, origins, centres, np.maximum(spreads, np.float32(1e-6)))
+        is_rooted = (np.full(len(gains), gains.mean()) if are_alike else gains) > LEAST_GAIN
+        zeros = np.zeros_like(origins)
+        scaling = cls(is_rooted, origins, zeros, zeros, zeros + 1)
+        slopes = lasting_slopes(np.arange(len(table)), scaling(table), periods)
+        scaling = scaling._replace(slopes=slopes.astype(np.float32))
+        centres, spreads = (f(scaling(table), 0, float) for f in (np.nanmean, np.nanstd))
+        spreads = np.maximum(spreads, 1e-6).astype(np.float32)
+        return scaling._replace(centres=centres.astype(np.float32), spreads=spreads)
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
         bent = np.where(self.is_rooted, np.sqrt(np.abs(table - self.origins)), table)
-        return (bent - self.centres) / self.spreads
+        return (bent - self._lines(len(table))) / self.spreads
 
     def restored(self, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values' means and variances, from those on this scale."""
-        means, variances = self.centres + self.spreads * means, self.spreads**2 * variances
-        squares = np.maximum(means, 0) ** 2
+        means = self._lines(len(means)) + self.spreads * means
+        squares, variances = np.maximum(means, 0) ** 2, self.spreads**2 * variances
         return (
             np.where(self.is_rooted, self.origins + squares + variances, means),
             np.where(self.is_rooted, 4 * squares + 2 * variances, 1) * variances,
         )
+
+    def _lines(self, length: int) -> np.ndarray:
+        steps = np.arange(length, dtype=np.float32)[:, None] - length // 2
+        return self.centres + steps * self.slopes if self.slopes.any() else self.centres
+
+
+def without_wild_values(table: np.ndarray) -> np.ndarray:
+    """Drawn in to where they are still spikes, but no longer set a series' scale."""
+    low, high = np.nanquantile(table, [0.01, 0.99], axis=0, method="nearest").astype(table.dtype)
+    reach = np.where(high > low, WILD * (high - low), np.inf)
+    return table.clip(low - reach, high + reach)
 
 
 def _gain_of_roots(series: np.ndarray) -> float:

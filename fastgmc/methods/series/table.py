@@ -12,7 +12,7 @@ from fastgmc.linalg.gridding import bridged, on_grid
 from fastgmc.linalg.harmonics import Profile, fit_profiles
 from fastgmc.methods.job import Job, Stream
 from fastgmc.methods.series.imputation import Filled, fill
-from fastgmc.methods.series.scaling import Scaling
+from fastgmc.methods.series.scaling import Scaling, without_wild_values
 from fastgmc.methods.series.spectra import Folded, Spectrum, Stationary
 from fastgmc.methods.series.uncertainty import gap_variances
 from fastgmc.methods.series.windows import Grid, Window, ring_length
@@ -51,10 +51,10 @@ class SeriesTable:
             (entries.values - self.level) / self.unit,
             (grid.length, int(self.is_known.sum())),
         )
-        self.scaling = Scaling.learn(values, are_alike=job.owners is None)
+        values, periods = without_wild_values(values), [cycle.period for cycle in grid.cycles]
+        self.scaling = Scaling.learn(values, periods, are_alike=job.owners is None)
         self.values = self.rest = self.scaling(values)
         self.profiles: list[Profile] = []
-        periods = (cycle.period for cycle in grid.cycles)
         for profile, rest in fit_profiles(np.arange(grid.length), self.values, periods):
             self.profiles, self.rest = [*self.profiles, profile], rest
 
@@ -139,12 +139,10 @@ class SeriesTable:
         values = self.values[cells]
         table = np.pad(values, [(0, length - len(values)), (0, 0)], constant_values=np.nan)
         rng = np.random.default_rng([self.job.rng(Stream.CHAIN).integers(2**63), cells.start])
-        # The guess: the cycles, and straight lines through what they leave, all round the ring.
         cyclic = np.zeros_like(table)
         for profile in self.profiles:
             cyclic += profile.at(cells.start + np.arange(length))
-        guess = cyclic + bridged(table - cyclic, ring=length)
-        return fill(spectrum, table, guess, n_lessons, rng, go_on)
+        return fill(spectrum, table, cyclic, n_lessons, rng, go_on)
 
     def _record(self, objective: float) -> bool:
         self.job.monitor.record(1 + len(self.history), objective, None, 1.0)
