@@ -337,8 +337,8 @@ class Completion:
         """A new `Completion` with more rows, columns or entries, without a refit.
 
         Known columns stay as they are, and so do known rows that get no new entry. New steps
-        of a path are a forecast, placed in time by their labels or else by their edges, and steps
-        that have no entries follow the new ones beside them.
+        of a path are a forecast, placed in time by their labels or else by their edges, and earlier
+        forecasts follow the new ones beside them.
 
         Parameters
         ----------

@@ -42,7 +42,14 @@ def damaged_copies(arrays):
 
 
 @pytest.mark.parametrize(
-    "version", ["version_1/first", "version_2/blend", "version_2/table", "version_2/features"]
+    "version",
+    [
+        "version_1/first",
+        "version_2/blend",
+        "version_2/table",
+        "version_2/features",
+        "version_2/series",
+    ],
 )
 def test_damage_is_an_input_error_or_harmless(version, tmp_path):
     source, path = Path(__file__).parent / "files" / f"{version}.npz", tmp_path / "model.npz"

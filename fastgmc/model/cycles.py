@@ -126,7 +126,8 @@ def _isolated_harmonics(profile: Profile) -> list[int]:
     """As the day is in a week. Their own multiples do not count."""
     powers = np.append(0, (profile.coefficients[1:] ** 2).mean(axis=1).reshape(2, -1).sum(axis=0))
     found: list[int] = []
-    for k in range(2, len(powers)):
+    # The sine of a harmonic of two steps is nearly 0 at all of them, so its weight means nothing.
+    for k in range(2, min(len(powers), int(profile.period / 2.1) + 1)):
         beside = np.append(powers[k - 2 : k], powers[k + 1 : k + 3])
         if powers[k] > max(ISOLATED * beside.max(), 5 * LEAST_SHARE) and all(k % x for x in found):
             found.append(k)

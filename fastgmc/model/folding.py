@@ -21,7 +21,7 @@ from fastgmc.model.posterior import Padded, Posteriors
 from fastgmc.model.prior import UNLINKED, NodePrior, RowSpace
 from fastgmc.model.timeline import Timeline
 
-SMOOTHING_TURNS = 8  # among new steps; more change little
+MAX_TURNS, SETTLED = 60, 0.03  # of smoothing among new steps; the latter in the model's scale
 STRAYING = 1.5  # how much further from its neighbours a new row is than a fitted one, in variance
 
 
@@ -105,20 +105,29 @@ def _longer(timeline: Timeline, times: np.ndarray | None) -> Timeline:
 def _update_in_time(
     posteriors: Posteriors, space: RowSpace, new: Arrivals, timeline: Timeline
 ) -> tuple[Timeline, np.ndarray]:
-    """`_update`, where steps that had no entries follow those beside them. Gives those too."""
+    """`_update`, where new steps and forecasts follow those beside them. Gives those too."""
     has_entries = new.entries.counts(0) > 0
-    steps = np.flatnonzero(~timeline.is_informed & np.isfinite(timeline.clock.times))
+    # A known step between others was filled by the fit, which knew more than a timeline does.
+    times = timeline.clock.times
+    first, last = (end(times[timeline.is_informed]) for end in (np.nanmin, np.nanmax))
+    is_open = (times < first) | (times > last)
+    is_open[new.n_known :] = np.isfinite(times[new.n_known :])
+    steps = np.flatnonzero(is_open)
     fresh, empty = steps[has_entries[steps]], steps[~has_entries[steps]]
     _place_in_time(posteriors, space, timeline, fresh)
     _update(posteriors, space, new)
     timeline = replace(timeline, is_informed=timeline.is_informed | has_entries)
     # Each was placed by the earlier steps alone. Now they smooth each other, by turns.
-    order = fresh[np.argsort(timeline.clock.times[fresh], kind="stable")]
-    for turn in range(SMOOTHING_TURNS if len(fresh) > 1 else 0):
+    order = fresh[np.argsort(times[fresh], kind="stable")]
+    for turn in range(MAX_TURNS if len(fresh) > 1 else 0):
         own = np.sort(order[turn % 2 :: 2])
+        before = space.points(own)
         _place_in_time(posteriors, space, timeline, own)
         entries = new.entries.subset(np.isin(new.entries.rows, own))
         _update(posteriors, space, replace(new, entries=entries))
+        moves = space.points(own) - before
+        if turn and np.vdot(moves @ space.metric, moves) < SETTLED**2 * len(own):
+            break
     is_stale = (empty >= new.n_known) | has_entries[timeline.beside(empty)].any(axis=0)
     _place_in_time(posteriors, space, timeline, empty[is_stale])
     return timeline, steps

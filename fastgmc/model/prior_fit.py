@@ -54,7 +54,8 @@ def learn_prior(
         LEAST_INNOVATION * np.vdot(linked, space.metric) / len(linked) * _inverse(space.metric)
     )
     root, narrowing = joint_axes(prior.root @ prior.root.T + linked, linked)
-    prior = replace(prior, root=root, narrowing=narrowing, timeline=timeline)
+    prior = replace(prior, blocks=(), coefficients=prior.coefficients[:0], timeline=timeline)
+    prior = replace(prior, root=root, narrowing=narrowing)
     breadths = prior.breadths_with(space.rows.variance, space.metric).clip(1)
     return replace(prior, breadths=breadths)
 
