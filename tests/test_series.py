@@ -104,6 +104,15 @@ def test_a_wild_value_does_not_shift_its_series(length, rng):
     assert gap_rmse(fit, truth, observed) < 0.25
 
 
+def test_a_flood_is_not_taken_for_spikes(rng):
+    flood = 60 * np.exp(-(((np.arange(4000) - 2000) / 8) ** 2))[:, None]
+    truth = daily(rng, np.arange(4000), n=3) + flood
+    observed = hide(truth, 0.95)
+    observed[1990:2010:4, 0] = np.nan
+    errors = complete(observed, graphs.path(4000)).filled() - truth
+    assert np.abs(errors[1990:2010]).max() < 3
+
+
 @pytest.mark.parametrize("every", [3, 6])
 def test_a_sensor_that_is_rarely_read_keeps_its_noise(every, rng):
     truth, rows = daily(rng), np.flatnonzero(np.arange(1000) % every)

@@ -25,7 +25,7 @@ class Entries:
         A factor on each entry's squared residual, in a form that `fastgmc.complete` takes.
     shape, backend, dtype, n_threads
         As for `fastgmc.complete`. With ``backend="cuda"`` gradients are CuPy arrays, and
-        factors should be; work on CuPy's default stream.
+        factors should be. The work goes on CuPy's current stream.
     """
 
     def __init__(

@@ -50,9 +50,8 @@ def learn_prior(
         return replace(prior, timeline=timeline)
     # Neighbours in time differ by the cycles too, but those are foreseen.
     linked = timeline.innovations(points)
-    linked += (
-        LEAST_INNOVATION * np.vdot(linked, space.metric) / len(linked) * _inverse(space.metric)
-    )
+    usual = np.vdot(linked, space.metric) / len(linked)
+    linked += LEAST_INNOVATION * usual * np.linalg.pinv(space.metric, 1e-6, hermitian=True)
     root, narrowing = joint_axes(prior.root @ prior.root.T + linked, linked)
     prior = replace(prior, blocks=(), coefficients=prior.coefficients[:0], timeline=timeline)
     prior = replace(prior, root=root, narrowing=narrowing)
@@ -60,15 +59,12 @@ def learn_prior(
     return replace(prior, breadths=breadths)
 
 
-def _inverse(metric: np.ndarray) -> np.ndarray:
-    return np.linalg.pinv(metric, 1e-6, hermitian=True)
-
-
 def _timeless_prior(
     host: CpuBackend, model: Model, data: EntrySet, axis: int, side: SideInformation
 ) -> NodePrior:
-    """A node's own features come first, as a new node has little else. Its pattern of entries, and
-    then its neighbours, explain what they leave.
+    """A node's own features come first, as a new node has little else.
+
+    Its pattern of entries, and then its neighbours, explain what they leave.
     """
     space, counts = RowSpace(model.transposed() if axis else model), data.counts(axis)
     known = np.flatnonzero(counts)

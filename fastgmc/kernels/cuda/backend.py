@@ -22,7 +22,7 @@ class CudaBackend(CudaContext):
     """`Backend` on CuPy arrays."""
 
     name = "cuda"
-    stair_width = 4096  # a stair takes a dozen calls, each as long as 500 million multiply-adds
+    stair_width = 4096  # a stair takes a dozen calls, which cost more than the zeros that it skips
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from fastgmc.linalg.trends import lasting_slopes
 LEAST_GAIN = 0.02  # in log-likelihood for each value, for square roots to be taken
 MARGIN = 0.2  # of the spread, by which the origin of the roots lies below the lowest value
 WILD = 3  # times the range of nearly all of a series' values, beyond it
+EVENT = 4  # wild values in a row
 JUDGED_STEPS = 20_000
 
 
@@ -57,10 +58,19 @@ class Scaling(NamedTuple):
 
 
 def without_wild_values(table: np.ndarray) -> np.ndarray:
-    """Drawn in to where they are still spikes, but no longer set a series' scale."""
-    low, high = np.nanquantile(table, [0.01, 0.99], axis=0, method="nearest").astype(table.dtype)
-    reach = np.where(high > low, WILD * (high - low), np.inf)
-    return table.clip(low - reach, high + reach)
+    """Drawn in to where they are still spikes, but no longer set a series' scale.
+
+    Several in a row are an event, such as a flood, and stay.
+    """
+    table = table.copy()
+    for column in table.T:
+        steps = np.flatnonzero(~np.isnan(column))
+        low, high = np.quantile(column[steps], [0.01, 0.99], method="nearest")
+        tamed = column[steps].clip(low - WILD * (high - low), high + WILD * (high - low))
+        wild = np.flatnonzero((tamed != column[steps]) & (high > low))
+        is_lone = wild.searchsorted(wild + EVENT) - wild.searchsorted(wild - EVENT + 1) < EVENT
+        column[steps[wild[is_lone]]] = tamed[wild[is_lone]]
+    return table
 
 
 def _gain_of_roots(series: np.ndarray) -> float:
