@@ -1,4 +1,4 @@
-"""Principal components of a dense or sparse matrix, without a centred copy of it."""
+"""Principal components, found without a centred copy of the matrix."""
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,3 +15,9 @@ def principal_axes(matrix: np.ndarray | sparse.csr_array, count: int) -> np.ndar
         axes = linalg.qr(axes, mode="economic", overwrite_a=True, check_finite=False)[0]
     scores = matrix @ axes - mean @ axes
     return axes @ linalg.eigh(scores.T @ scores)[1][:, ::-1]
+
+
+def without_negative_part(symmetric: np.ndarray) -> np.ndarray:
+    """The nearest positive semidefinite matrix."""
+    values, vectors = linalg.eigh(symmetric, driver="evd")
+    return (vectors * values.clip(0)) @ vectors.T

@@ -7,6 +7,8 @@ together, as two coordinates do.
 
 import numpy as np
 
+from fastgmc.linalg.adam import Adam
+
 N_STEPS, STRIDE = 20, 0.5  # of the descent, in the logs of the w
 FIRST_REACH = 2.0  # the first exponent between two typical points
 
@@ -21,8 +23,8 @@ def learn_metric(
     points, targets = points - points.mean(axis=0), targets.astype(np.float32)
     squares, n_groups = points**2, groups.max() + 1
     logs = np.full(n_groups, np.log(FIRST_REACH / max(2 * squares.mean(axis=0).sum(), 1e-12)))
-    mean, mean_square = np.zeros((2, n_groups))
-    for step in range(1, N_STEPS + 1):
+    adam = Adam(n_groups, forgetting=0.3, flat=1e-20)
+    for _ in range(N_STEPS):
         weights = np.exp(logs, dtype=np.float32)[groups]
         shares = (2 * points * weights) @ points.T - squares @ weights
         np.fill_diagonal(shares, -np.inf)
@@ -33,8 +35,5 @@ def learn_metric(
         # The error's slope in each pair's exponent. Its rows sum to 0.
         pairs = shares * (errors @ targets.T - np.sum(errors * guesses, axis=1, keepdims=True))
         slope = 2 * np.sum(points * (pairs @ points), axis=0) - pairs.sum(axis=0) @ squares
-        slope = np.bincount(groups, slope * weights)
-        mean += (slope - mean) * max(0.5, 1 / step)
-        mean_square += (slope**2 - mean_square) * max(0.3, 1 / step)
-        logs -= STRIDE * mean / (np.sqrt(mean_square) + 1e-20)
+        logs += STRIDE * adam.direction(np.bincount(groups, slope * weights))
     return weights, guesses

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from fastgmc.core.entries import EntrySet, Observations
 from fastgmc.core.features import NodeFeatures
 from fastgmc.core.sides import SideInformation
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.linalg.components import without_negative_part
 from fastgmc.linalg.coupling import Coupling, neighbourhoods
 from fastgmc.linalg.ridge import ridge_regression
 from fastgmc.model.attributes import Attributes
@@ -147,8 +148,7 @@ class _Described:
         self.own, self.optimism = ridge_regression(design, points, metric, np.sqrt(counts[known]))
         self.nearby = np.zeros(self.own.shape)
         left = self.optimism * _covariance(points - design @ self.own)
-        values, vectors = linalg.eigh(_covariance(points) - left)
-        self.explained = (vectors * np.maximum(values, 0)) @ vectors.T
+        self.explained = without_negative_part(_covariance(points) - left)
 
     def means(self, nodes: np.ndarray) -> np.ndarray:
         return self.regressors(self.features.taking(nodes)) @ self.own

@@ -33,10 +33,6 @@ class CpuBackend(CpuContext):
         """The compiled kernels on the same threads."""
         return CpuBackend("cython", dtype, self.team)
 
-    def serial(self) -> "CpuBackend":
-        """For work that is already on one of the team's threads."""
-        return CpuBackend("cython", self.dtype, Team(1))
-
     @contextmanager
     def running(self) -> Iterator[None]:
         with single_threaded_blas(), np.errstate(under="ignore"):  # whatever the caller has set

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgmc.core.entries import EntrySet
 from fastgmc.core.sides import SideInformation
+from fastgmc.kernels.cpu.backend import host_backend
 from fastgmc.linalg.forest import local_means
 from fastgmc.linalg.normal import by_pattern
 from fastgmc.methods.copula.table import ScoredTable, weak_shrinkage
@@ -33,7 +34,7 @@ def local_estimates(job: Job, data: EntrySet, wanted: np.ndarray, forest: Forest
     table.fit(weak_shrinkage(job))
     estimates, n = np.zeros(data.shape), data.shape[1]
     owners = np.arange(n) if job.owners is None else job.owners
-    serial, row_features = job.host.serial(), _most_relevant(job.sides[0], n)
+    serial, row_features = host_backend(1), _most_relevant(job.sides[0], n)
 
     def estimate(work: tuple[int, np.random.Generator]) -> None:
         column, rng = work

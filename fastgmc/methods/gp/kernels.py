@@ -9,6 +9,7 @@ from fastgmc.core.features import NodeFeatures
 from fastgmc.core.sides import SideInformation
 from fastgmc.core.similarities import is_similarity
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.linalg.components import without_negative_part
 
 WALK_DOUBLINGS = (1, 4, 7)  # a lazy random walk of 2, 16 and 128 steps
 FEATURE_LENGTHS = (0.7, 0.25, 0.08)  # in times of the typical distance between two nodes
@@ -70,8 +71,7 @@ def _of_similarity(backend: CpuBackend, similarities: np.ndarray) -> Iterator[np
         try:
             cholesky(kernel)
         except linalg.LinAlgError:  # many measures are no kernels, so take the nearest that is
-            values, vectors = linalg.eigh(kernel, driver="evd")
-            kernel = (vectors * values.clip(0)) @ vectors.T
+            kernel = without_negative_part(kernel)
         yield _cleaned(kernel / kernel.diagonal().mean())
     yield _decay(
         _correlation_distances(backend, backend.adopt(similarities - similarities.mean(axis=0)))

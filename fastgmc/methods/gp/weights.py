@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgmc.kernels.cpu.backend import CpuBackend
+from fastgmc.linalg.adam import Adam
 from fastgmc.methods.gp.kernels import cholesky
 from fastgmc.methods.gp.process import BRIEF, ROUGH, Cells, Process, mixture
 
@@ -48,9 +49,9 @@ class Weights(NamedTuple):
         return Process(backend, rows, cols, self.noise, cells, like)
 
 
-def even_weights(kernels: list[np.ndarray], noise: float = FIRST_NOISE) -> Weights:
+def even_weights(kernels: list[np.ndarray]) -> Weights:
     rows, cols = (np.full(len(own), 1 / len(own)) for own in kernels)
-    return Weights(rows, cols, noise)
+    return Weights(rows, cols, FIRST_NOISE)
 
 
 def likeliest_weights(
@@ -97,9 +98,8 @@ class Descent:
 
     def __init__(self, start: Weights, is_free: np.ndarray, held: Cells, n_steps: int) -> None:
         self.weights, self.is_free, self.held, self.n_steps = start, is_free, held, n_steps
-        self._moved, self._mean, self._square = np.zeros((3, len(is_free)))
+        self._moved, self._adam = np.zeros(len(is_free)), Adam(len(is_free), 0.2, FLAT)
         self._adjoint: np.ndarray | None = None
-        self._count = 0
 
     def step(
         self, process: Process, kernels: list[np.ndarray], alpha: np.ndarray, mean: np.ndarray
@@ -117,12 +117,8 @@ class Descent:
         # A normal prior on the logs, which counts where few entries make up most of the loss.
         slope += self._moved * np.sum(losses**2) / (6 * loss**2)
 
-        # As in Adam, with a short memory and a stride that falls.
-        self._count += 1
-        self._mean += (slope - self._mean) * max(0.5, 1 / self._count)
-        self._square += (slope**2 - self._square) * max(0.2, 1 / self._count)
-        stride = STRIDE * (1 - self._count / (self.n_steps + 3))
-        move = -stride * self.is_free * self._mean / (np.sqrt(self._square) + FLAT)
+        direction = self.is_free * self._adam.direction(slope)
+        move = STRIDE * (1 - self._adam.n_steps / (self.n_steps + 3)) * direction
         self._moved += move
         self.weights = self.weights.times(np.exp(move))
         return loss
