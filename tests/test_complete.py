@@ -101,7 +101,7 @@ def test_an_empty_row_with_no_neighbours_is_an_average_row(offsets):
     observed[3] = np.nan
     dense = complete(observed, method=replace(QUICK, offsets=offsets)).to_dense()
     # The offsets are solved to a tolerance, on values that run up to 30.
-    np.testing.assert_allclose(dense[3], np.delete(dense, 3, axis=0).mean(axis=0), atol=1e-2)
+    np.testing.assert_allclose(dense[3], np.delete(dense, 3, axis=0).mean(axis=0), atol=5e-3)
 
 
 @pytest.mark.parametrize("method", ["auto", "sgmc", "sgmc-z", "dmf", "fm", "gmc", "nuclear"])

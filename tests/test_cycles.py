@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from problems import hide
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 from fastgmc import InputError, graphs
@@ -42,6 +43,7 @@ def sensors(shape_at, times, rng):
         (lambda t: (1 + wave(t, 24)) * (1 + (t % 168 < 120)), 3000, [24, 168]),
         (lambda t: wave(t, 12.42) + wave(t, 25.82), 3000, [12.42, 25.82]),
         (lambda t: 3 * wave(t, 365.25) + (t % 7 > 4), 3000, [7, 365.25]),
+        (lambda t: 2 * wave(t, 365.25) + (t % 7 > 4), 2500, [7, 365.25]),
     ],
 )
 def test_cycles_are_found_through_noise_drift_and_gaps(shape_at, n_steps, periods, rng):
@@ -59,6 +61,7 @@ WITHOUT_CYCLES = {
     "walk": lambda e: e.cumsum(axis=0),
     "trend": lambda e: e.cumsum(axis=0).cumsum(axis=0),
     "drift": lambda e: lfilter([1], [1, -0.9], e, 0),
+    "smooth": lambda e: gaussian_filter1d(e, len(e) / 30, axis=0),
     "skewed": lambda e: np.exp(lfilter([0.3], [1, -0.97], e, 0)),
     "rare": lambda e: 1.0 * (e > 2),
 }

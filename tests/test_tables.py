@@ -280,7 +280,7 @@ def test_rare_levels_share_one_estimate_by_their_counts(rng):
     towns = np.where(rng.random(200) < 0.5, SMALL["site"], rng.integers(60, size=200).astype(str))
     chances = complete(SMALL.assign(town=pd.Categorical(towns))).probabilities("town")
     shares = pd.Series(towns).value_counts(normalize=True)
-    np.testing.assert_allclose(chances.mean()[shares.index], shares, atol=0.1)
+    np.testing.assert_allclose(chances.mean()[shares.index], shares, atol=0.05)
     assert (chances > 0).all(axis=None)
 
 

@@ -26,6 +26,8 @@ LOBE, FLANK = 3, 21  # frequencies: those that a line spreads to, and those that
 # The day is often found by its second or third harmonic, and the week by a line beside the day's.
 LONGEST_MULTIPLE = 7
 ISOLATED = 6  # times the power of those beside it, from which a harmonic is a cycle of its own
+SLOW_HEIGHT = 6000  # over the square of its repeats, the least height of a line
+FAR_FASTER, FEW_LINES = 16, 4  # such lines are no harmonics of a sharp profile, which has many
 ZOOM = np.linspace(-1, 1, 9)  # around a line, in frequencies
 
 
@@ -160,12 +162,18 @@ def _strongest_line(table: np.ndarray, found: list[_Line], fineness: int) -> _Li
         is_open &= np.abs((bins + spacing / 2) % spacing - spacing / 2) > min(LOBE, spacing / 4)
     # Chance gives heights up to the log of their number, and the flanks' own noise doubles that.
     is_line = is_open & (heights > 16 + 2 * np.log(heights.size))
+    # Few frequencies lie below a slow line, and those may all be low by chance.
+    is_line &= heights > SLOW_HEIGHT / np.maximum(bins, 1) ** 2
     is_line &= power > LEAST_SHARE * power.sum(axis=1, keepdims=True)
     is_line[:, 1:] &= power[:, 1:] >= power[:, :-1]
     is_line[:, :-1] &= power[:, :-1] >= power[:, 1:]
     if not is_line.any():
         return None
     best, place = np.unravel_index(np.argmax(power * is_line), power.shape)
+    # A week goes first beside a year, among whose dense harmonics it would be lost.
+    faster = np.flatnonzero(is_line[best] & (bins > FAR_FASTER * place))
+    if 0 < len(faster) <= FEW_LINES:
+        place = faster[power[best, faster].argmax()]
     error = (0.02 + 2 / np.sqrt(heights[best, place])) / length
     return _Line(_peak(series[best], (place + ZOOM) / size), error)
 
