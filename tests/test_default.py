@@ -239,7 +239,8 @@ def test_a_saved_blend_holds_no_observed_value(rng, tmp_path):
     """Past the end, interpolation repeats the last values exactly."""
     observed = walks(rng, 200)
     observed[-5:] = np.nan
-    complete(observed, graphs.path(200)).save(tmp_path / "fit")
+    weights = rng.uniform(1, 1.1, observed.shape)  # so that Bayes leads, and needs interpolation
+    complete(observed, graphs.path(200), weights=weights).save(tmp_path / "fit")
     with np.load(tmp_path / "fit") as archive:
         assert archive["estimate/correction"].any()
         assert not any(np.isin(observed, x).any() for x in archive.values() if x.dtype == float)

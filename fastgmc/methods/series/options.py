@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fastgmc.errors import InputError
-from fastgmc.inputs.checks import non_negative, positive, read_fields
+from fastgmc.inputs.checks import non_negative, read_fields
 from fastgmc.methods.options import Options
 
 
@@ -19,19 +19,15 @@ class TimeSeries(Options):
     folding : float from 0 to 1, optional
         The weight of a second model, which lays the cycles side by side and learns which are
         alike, as working days are. It applies only to a strong cycle of a whole number of steps.
-    error : float, optional
-        The expected root mean square error in a gap, over the values' standard deviation.
-        It sets the intervals before they are calibrated, and how far `fold_in` trusts an entry.
     validation_fraction : float, default 0.05
-        The share of entries held out to choose unset options and calibrate the intervals;
+        The share of entries held out to choose `folding` and calibrate the intervals;
         up to a fifth on small problems.
     """
 
     folding: float | None = None
-    error: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        read_fields(self, folding=non_negative, error=positive)
+        read_fields(self, folding=non_negative)
         if (self.folding or 0) > 1:
             raise InputError(f"folding must be from 0 to 1, not {self.folding!r}.")

@@ -97,12 +97,12 @@ class SeriesSolver(Solver[TimeSeries]):
             estimates += folding * change
 
         noise = Noise.of(filled, ~np.isnan(table.values), table.scaling)
-        error = options.error or max(float(np.sqrt(noise.series.mean())), LEAST_ERROR)
+        error = max(float(np.sqrt(noise.series.mean())), LEAST_ERROR)
         backend = job.host.at_precision(np.float32)
         sides = factorised(backend, estimates, table.level, table.unit, error)
         model = Model(sides[0], sides[1], scale=table.unit * error)
         sides[axis], sides[1 - axis] = self._uncertain(model, table, noise, data)
-        method, history = replace(options, folding=folding, error=error), tuple(table.history)
+        method, history = replace(options, folding=folding), tuple(table.history)
         return Fit(replace(model, rows=sides[0], cols=sides[1]), method, history, len(history))
 
     def _uncertain(
