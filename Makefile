@@ -75,8 +75,8 @@ ASV = mkdir -p .asv && export HOME=$(CURDIR)/.asv && $(BIN)/asv machine --yes >/
 SMALL = --bench '^(?!.*[Ll]arge)'
 
 HAS_WIDER = from fastgmc.kernels.cpu.compiled import instruction_sets as sets; exit("avx2" not in sets()[1:])
-STATISTICAL = bayes complete copula cycles default draws features folding gp inspection invariance pitfalls \
-	sampler series serving tables units weights
+STATISTICAL = bayes complete copula default draws features folding gp inspection invariance pitfalls \
+	sampler serving tables units weights
 SANITIZED = copula forest gmc kernels large random_problems sampler serving spectrum
 
 EXTRAS_dev = [dev]
